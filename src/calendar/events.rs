@@ -1,0 +1,90 @@
+//! Announced events, such as sales, from CSV or iCalendar text.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, EntryKind, Floor, ical};
+use crate::table::{StampReader, Table};
+use crate::units::{Rate, Time, span};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    pub time: Time,
+    pub name: Arc<str>,
+    #[serde(with = "span")]
+    pub duration: Duration,
+    #[serde(default)]
+    pub peak: Option<Rate>,
+}
+
+/// Events in order of their start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Events {
+    list: Vec<Event>,
+    longest: Duration,
+}
+
+impl Events {
+    pub fn new(mut list: Vec<Event>) -> Self {
+        list.sort_by(|a, b| (a.time, &a.name).cmp(&(b.time, &b.name)));
+        list.dedup();
+        Self { longest: list.iter().map(|event| event.duration).max().unwrap_or_default(), list }
+    }
+
+    /// Times without an offset are in `zone`. Recurring events are expanded within `period`.
+    pub fn parse(text: &str, zone: &TimeZone, period: std::ops::Range<Time>) -> Result<Self> {
+        let is_ical = text.trim_start().get(..6).is_some_and(|start| start.eq_ignore_ascii_case("BEGIN:"));
+        Ok(Self::new(if is_ical { ical::read(text, zone, period)? } else { read_csv(text, zone)? }))
+    }
+
+    pub fn all(&self) -> &[Event] {
+        &self.list
+    }
+
+    pub(super) fn entries(&self, from: Time, to: Time) -> impl Iterator<Item = Entry> {
+        let first = self.list.partition_point(|event| event.time < from - self.longest);
+        self.list[first..].iter().take_while(move |event| event.time < to).map(|event| Entry {
+            kind: EntryKind::Event,
+            name: event.name.clone(),
+            start: event.time,
+            end: event.time + event.duration,
+            floor: Floor { peak: event.peak, ..Floor::default() },
+        })
+    }
+}
+
+fn read_csv(text: &str, zone: &TimeZone) -> Result<Vec<Event>> {
+    const HEADER: &str = "time,name,duration[,peak]";
+    let mut stamps = StampReader::new(zone, None);
+    let table = Table::open(text, |cell| stamps.recognises(cell))?;
+    let columns = [&["time", "start"][..], &["name", "event"], &["duration"], &["peak"]];
+    let known = |name: &&String| name.is_empty() || columns.concat().contains(&name.as_str());
+    // A misspelt `peak` would otherwise be dropped, and the sale met with no capacity.
+    if let Some(name) = table.names().iter().find(|name| !known(name) && strsim::jaro_winkler(name, "peak") > 0.8) {
+        return Err(anyhow!("the column {name:?} is not known; the header should be {HEADER}"));
+    }
+    let ([time, name, duration], peak) = match table.names().is_empty() {
+        true => ([0, 1, 2], Some(3)),
+        false => {
+            let required = |index: usize| table.required_column(columns[index], HEADER);
+            ([required(0)?, required(1)?, required(2)?], table.column(columns[3]))
+        }
+    };
+    let (mut events, mut numbers) = (Vec::new(), table.numbers());
+    table.for_each(|row| {
+        let time = stamps.read(row.cell(time))?;
+        let duration = span::parse(row.cell(duration)).map_err(|message| anyhow!(message))?;
+        ensure!(!duration.is_zero(), "an event needs a duration above zero");
+        ensure!(!row.cell(name).is_empty(), "an event needs a name");
+        let peak = numbers.read(row.filled(peak).unwrap_or_default())?;
+        let peak = peak.map(Rate::try_from).transpose().map_err(|message| anyhow!(message))?;
+        events.push(Event { time, name: row.cell(name).into(), duration, peak });
+        Ok(())
+    })?;
+    Ok(events)
+}
