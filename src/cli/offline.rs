@@ -1,0 +1,51 @@
+//! The flags that the offline commands share: a trace, and the calendar to read it by.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+
+use crate::calendar::{Calendar, Events, Exchange};
+use crate::sim::{Trace, TraceFormat};
+use crate::table::read_text;
+use crate::units::parse_zone;
+use crate::units::span::DAY;
+
+const TRACE_LIMIT_MIB: u64 = 2048;
+const EVENTS_LIMIT_MIB: u64 = 16;
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// A CSV file of demand, such as time,rate
+    trace: PathBuf,
+    /// The zone of daily patterns and of times without an offset [default: the exchange's, or UTC]
+    #[arg(long, value_parser = parse_zone)]
+    timezone: Option<TimeZone>,
+    /// The exchange whose sessions drive demand: XNYS, XLON, XETR, XTKS, XHKG or XSHG
+    #[arg(long)]
+    exchange: Option<String>,
+    /// Announced events: iCalendar, or CSV with time,name,duration[,peak]
+    #[arg(long)]
+    events: Option<PathBuf>,
+    #[command(flatten)]
+    format: TraceFormat,
+}
+
+impl Inputs {
+    pub fn load(&self) -> Result<(Trace, Calendar)> {
+        let exchange = self.exchange.as_deref().map(Exchange::embedded).transpose()?.map(Arc::new);
+        let zone = self.timezone.as_ref().or(exchange.as_deref().map(Exchange::zone)).cloned().unwrap_or(TimeZone::UTC);
+        let trace = Trace::parse(&read_text(&self.trace, TRACE_LIMIT_MIB)?, &self.format, &zone)
+            .with_context(|| self.trace.display().to_string())?;
+        let period = trace.period();
+        let events = match &self.events {
+            Some(path) => {
+                Events::parse(&read_text(path, EVENTS_LIMIT_MIB)?, &zone, period.start..period.end + 366 * DAY)
+                    .with_context(|| path.display().to_string())?
+            }
+            None => Events::default(),
+        };
+        Ok((trace, Calendar { zone, exchange, windows: Vec::new(), events }))
+    }
+}

@@ -1,0 +1,265 @@
+//! Decides how many instances each tier should hold. Knows counts only: no instance, provider, socket or clock.
+
+pub mod floors;
+mod overrides;
+mod pacer;
+mod policy;
+mod sizing;
+mod strain;
+mod surge;
+#[cfg(test)]
+mod tests;
+mod tier;
+mod window;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use overrides::{Overrides, Pin};
+pub use policy::{Delays, InvalidSetting, Policy, Rules, Spare};
+pub use tier::Tier;
+
+use crate::calendar::{Agenda, Calendar};
+use crate::reason::Reason;
+use crate::units::{Instances, Rate, Time};
+use pacer::Pacer;
+use sizing::Sizer;
+use strain::Strain;
+use surge::Surge;
+
+/// Ticks further apart than this left seconds unseen.
+const LONGEST_TICK: Duration = Duration::from_secs(3);
+
+/// What one second showed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    /// Requests offered, rejected ones included. `None` is unknown, which is not zero.
+    pub demand: Option<Rate>,
+    /// Some of the sources did not report, so demand is only a lower bound.
+    pub partial: bool,
+    pub replies: Option<Replies>,
+    pub serving: Instances,
+    pub zones: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Replies {
+    pub completed: Rate,
+    pub failed: Rate,
+    pub latency: Option<Duration>,
+    /// Requests are queueing, or instances report that they are at their limit.
+    pub saturated: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Targets {
+    pub serving: Instances,
+    pub warm: Instances,
+    /// For providers with a cheaper, slower tier below the warm one.
+    pub parked: Instances,
+}
+
+impl Targets {
+    /// Instances that are running: serving and warm.
+    pub fn total(self) -> Instances {
+        self.serving + self.warm
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub targets: Targets,
+    pub reasons: Vec<Reason>,
+}
+
+/// Instances that must be serving, and instances that must be running, the serving ones included.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Need {
+    pub serving: Instances,
+    pub total: Instances,
+}
+
+impl Need {
+    pub fn new(serving: Instances, total: Instances) -> Self {
+        Self { serving, total: total.max(serving) }
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self::new(self.serving.max(other.serving), self.total.max(other.total))
+    }
+
+    fn capped(self, max: Instances) -> Self {
+        Self::new(self.serving.min(max), self.total.min(max))
+    }
+}
+
+#[derive(Clone)]
+pub struct Planner {
+    policy: Policy,
+    agenda: Agenda,
+    pub overrides: Overrides,
+    sizer: Sizer,
+    surge: Surge,
+    strain: Strain,
+    pacer: Pacer,
+    last_tick: Option<Time>,
+    /// Since when every second's demand has been known in full.
+    fresh_since: Time,
+    plan: Plan,
+}
+
+impl Planner {
+    pub fn new(policy: Policy, calendar: Arc<Calendar>) -> Self {
+        Self {
+            agenda: Agenda::new(calendar),
+            overrides: Overrides::default(),
+            sizer: Sizer::new(&policy),
+            surge: Surge::new(&policy.rules),
+            strain: Strain::new(&policy),
+            pacer: Pacer::default(),
+            last_tick: None,
+            fresh_since: Time::default(),
+            plan: Plan::default(),
+            policy,
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn calendar(&self) -> &Arc<Calendar> {
+        self.agenda.calendar()
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn measured_capacity(&self) -> Option<Rate> {
+        self.strain.measured_capacity()
+    }
+
+    /// Takes new settings and keeps the targets. Changed rules start their windows afresh.
+    pub fn reconfigure(&mut self, policy: Policy, calendar: Arc<Calendar>) {
+        if policy.rules != self.policy.rules {
+            (self.surge, self.strain, self.last_tick) = (Surge::new(&policy.rules), Strain::new(&policy), None);
+        }
+        (self.policy, self.agenda) = (policy, Agenda::new(calendar));
+    }
+
+    /// Replaces the configured delays with measured ones.
+    pub fn set_delays(&mut self, delays: Delays) {
+        self.policy.delays = delays;
+    }
+
+    /// Starts from a fleet that is already running, and holds it until a full window of demand has been seen.
+    pub fn adopt(&mut self, running: Targets) {
+        self.pacer.raise(Need::new(running.serving, running.total()));
+        self.last_tick = None;
+        self.publish();
+    }
+
+    /// Decides for one second. Call it once a second, with that second's reading.
+    pub fn tick(&mut self, now: Time, reading: &Reading) -> &Plan {
+        self.plan.reasons.clear();
+        let blind = reading.demand.is_none() || reading.partial;
+        if blind || self.last_tick.is_none_or(|last| now < last || now.since(last) > LONGEST_TICK) {
+            self.fresh_since = now;
+        }
+        self.last_tick = Some(now);
+        self.overrides.pin = self.overrides.pin.filter(|pin| now < pin.until);
+        self.strain.observe(now, reading, &self.policy);
+
+        let (wanted, forbidden) = self.wanted(now, reading);
+        let refilled_at = self.fresh_since + self.policy.rules.long_window;
+        let hold = match self.strain.alarm() {
+            _ if blind => Some(Reason::Blind),
+            Some(alarm) => Some(alarm.clone()),
+            None if now < refilled_at => Some(Reason::WindowRefilling { until: refilled_at }),
+            None => forbidden,
+        };
+        self.move_toward(now, wanted, hold);
+        self.publish();
+        &self.plan
+    }
+
+    /// Between ticks: demand has overrun serving capacity. Only instances that are already running are called
+    /// on, since a fraction of a second is too little to pay for a boot on. Says whether the targets changed.
+    pub fn overflow(&mut self, demand: Rate) -> bool {
+        let current = self.pacer.current;
+        let serving = demand.instances(self.policy.capacity);
+        let serving = (serving + self.strain.extra(serving)).min(current.total);
+        let frozen = self.overrides.paused || self.overrides.pin.is_some_and(|pin| pin.exact);
+        if frozen || serving <= current.serving {
+            return false;
+        }
+        self.pacer.raise(Need::new(serving, current.total));
+        self.plan.reasons.clear();
+        self.plan.reasons.push(Reason::Overflow { demand, capacity: self.policy.capacity * current.serving });
+        self.publish();
+        true
+    }
+
+    /// What demand and the calendar ask for, and the window that forbids scale-in, if one does.
+    fn wanted(&mut self, now: Time, reading: &Reading) -> (Need, Option<Reason>) {
+        let (policy, reasons) = (&self.policy, &mut self.plan.reasons);
+        let sized = self.sizer.observe(reading.demand, policy, reasons);
+        let surge = self.surge.observe(now, reading.demand, &policy.rules, policy.delays.activate, reasons);
+        let floors = floors::at(now, &mut self.agenda, policy, reasons);
+        let mut need = sized.max(floors.need).max(Need::new(surge.instances(policy.capacity), Instances::NONE));
+
+        let extra = self.strain.extra(need.serving);
+        if extra.any() {
+            reasons.push(Reason::Strained { extra, measured: self.strain.measured_capacity() });
+            need = Need::new(need.serving + extra, need.total + self.strain.extra(need.total));
+        }
+        let spare = |needed| policy.spare.on_top_of(needed, reading.zones);
+        if spare(need.serving).any() {
+            reasons.push(Reason::Spare { extra: spare(need.serving) });
+        }
+        need = Need::new(need.serving + spare(need.serving), need.total + spare(need.total));
+        if need.serving < policy.min {
+            reasons.push(Reason::Minimum { min: policy.min });
+        }
+        let serving = need.serving.max(policy.min);
+        (Need::new(serving, need.total.max(serving + floors.warm)), floors.forbids_scale_in)
+    }
+
+    fn move_toward(&mut self, now: Time, mut wanted: Need, mut hold: Option<Reason>) {
+        let (max, reasons) = (self.policy.max, &mut self.plan.reasons);
+        if self.overrides.paused {
+            (wanted, hold) = (self.pacer.current, None);
+            reasons.clear();
+            reasons.push(Reason::Paused);
+        }
+        if let Some(pin) = self.overrides.pin {
+            let pinned = Need::new(pin.serving, pin.serving.max(wanted.serving) + pin.warm);
+            wanted = wanted.max(pinned);
+            if pin.exact {
+                (wanted, hold) = (Need::new(pin.serving, pin.serving + pin.warm), None);
+                reasons.clear();
+            }
+            reasons.push(Reason::Pinned { until: pin.until });
+        }
+        if wanted.total > max {
+            reasons.push(Reason::Capped { wanted: wanted.total, max });
+        }
+        let wanted = wanted.capped(max);
+        match hold {
+            Some(reason) => {
+                self.pacer.raise(wanted);
+                reasons.push(reason);
+            }
+            None => self.pacer.follow(now, wanted, self.policy.rules.scale_in_every, reasons),
+        }
+    }
+
+    fn publish(&mut self) {
+        self.pacer.current = self.pacer.current.capped(self.policy.max);
+        let Need { serving, total } = self.pacer.current;
+        self.plan.targets = Targets { serving, warm: total - serving, parked: Instances::NONE };
+    }
+}

@@ -1,0 +1,21 @@
+//! What an operator has asked for by hand.
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::{Instances, Time};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overrides {
+    pub pin: Option<Pin>,
+    /// The targets are frozen. Instances that die are still replaced.
+    pub paused: bool,
+}
+
+/// A floor under the targets until it expires or, if `exact`, the targets themselves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub serving: Instances,
+    pub warm: Instances,
+    pub exact: bool,
+    pub until: Time,
+}

@@ -1,0 +1,165 @@
+//! Why the engine acted or held back. Logs, commands, the API and tests all read these same values.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::{Instances, Rate, Share, Time, span};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+pub enum Reason {
+    // What set the targets.
+    Demand {
+        expected: Rate,
+        serving: Instances,
+    },
+    Reserve {
+        expected: Rate,
+        total: Instances,
+    },
+    Surge {
+        short: Rate,
+        long: Rate,
+        heading_for: Rate,
+    },
+    Ebb {
+        short: Rate,
+        long: Rate,
+    },
+    Overflow {
+        demand: Rate,
+        capacity: Rate,
+    },
+    Scheduled {
+        name: Arc<str>,
+        start: Time,
+        serving: Instances,
+        total: Instances,
+    },
+    Strained {
+        extra: Instances,
+        measured: Option<Rate>,
+    },
+    Spare {
+        extra: Instances,
+    },
+    Minimum {
+        min: Instances,
+    },
+    Capped {
+        wanted: Instances,
+        max: Instances,
+    },
+    Pinned {
+        until: Time,
+    },
+    Paused,
+    UnknownHolidays {
+        exchange: Arc<str>,
+    },
+
+    // What held scale-in back.
+    Blind,
+    WindowRefilling {
+        until: Time,
+    },
+    SurgeCooldown {
+        until: Time,
+    },
+    Errors {
+        share: Share,
+    },
+    SlowReplies {
+        #[serde(with = "span")]
+        latency: Duration,
+        #[serde(with = "span")]
+        limit: Duration,
+    },
+    Saturated,
+    ScaleInForbidden {
+        name: Arc<str>,
+        until: Time,
+    },
+    Paced {
+        step: Instances,
+        next: Time,
+    },
+
+    // What keeps the fleet from matching the targets.
+    Adopting,
+    ProviderSilent,
+    BalancerSilent,
+    AwaitingBoot {
+        short: Instances,
+    },
+    LaunchesPaced {
+        outstanding: Instances,
+    },
+    LaunchBackoff {
+        until: Time,
+        cause: String,
+    },
+    AtMax {
+        max: Instances,
+    },
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let clock = |time: &Time| time.floor(span::SECOND);
+        match self {
+            Self::Demand { expected, serving } => write!(f, "demand of up to {expected} needs {serving} serving"),
+            Self::Reserve { expected, total } => {
+                write!(f, "demand could reach {expected} before a boot ends, which needs {total} in all")
+            }
+            Self::Surge { short, long, heading_for } => {
+                write!(f, "surge: {short} against {long} before, heading for {heading_for}")
+            }
+            Self::Ebb { short, long } => {
+                write!(f, "ebb: {short} against {long} before; the surge's capacity goes back")
+            }
+            Self::Overflow { demand, capacity } => {
+                write!(f, "demand of {demand} overran serving capacity of {capacity}")
+            }
+            Self::Scheduled { name, start, serving, total } => {
+                write!(f, "{name:?} at {} needs {serving} serving and {total} in all", clock(start))
+            }
+            Self::Strained { extra, measured: Some(rate) } => {
+                write!(f, "instances managed {rate} each under strain, so {extra} more serve")
+            }
+            Self::Strained { extra, measured: None } => write!(f, "instances were strained, so {extra} more serve"),
+            Self::Spare { extra } => write!(f, "{extra} spare"),
+            Self::Minimum { min } => write!(f, "min is {min}"),
+            Self::Capped { wanted, max } => write!(f, "{wanted} wanted, but max is {max}"),
+            Self::Pinned { until } => write!(f, "pinned until {}", clock(until)),
+            Self::Paused => write!(f, "paused: the targets are frozen"),
+            Self::UnknownHolidays { exchange } => {
+                write!(f, "the holidays of {exchange} are not known for this date, so it is taken to be open")
+            }
+            Self::Blind => write!(f, "no scale-in: the demand signal is missing or partial"),
+            Self::WindowRefilling { until } => {
+                write!(f, "no scale-in before {}: waiting for a full window of demand", clock(until))
+            }
+            Self::SurgeCooldown { until } => write!(f, "a surge's capacity is kept until {}", clock(until)),
+            Self::Errors { share } => write!(f, "no scale-in: {:.1}% of requests fail", share.fraction() * 100.0),
+            Self::SlowReplies { latency, limit } => {
+                write!(f, "no scale-in: replies take {}, above {}", span::show(*latency), span::show(*limit))
+            }
+            Self::Saturated => write!(f, "no scale-in: instances are saturated"),
+            Self::ScaleInForbidden { name, until } => {
+                write!(f, "no scale-in: {name:?} forbids it until {}", clock(until))
+            }
+            Self::Paced { step, next } => write!(f, "scaling in by {step} at a time, next at {}", clock(next)),
+            Self::Adopting => write!(f, "waiting to see what is running"),
+            Self::ProviderSilent => write!(f, "nothing is launched or stopped: the provider does not answer"),
+            Self::BalancerSilent => write!(f, "no drain can finish: a balancer node does not confirm its members"),
+            Self::AwaitingBoot { short } => write!(f, "{short} short of the serving target, with none warm"),
+            Self::LaunchesPaced { outstanding } => write!(f, "further launches wait for {outstanding} outstanding"),
+            Self::LaunchBackoff { until, cause } => write!(f, "launches wait until {}: {cause}", clock(until)),
+            Self::AtMax { max } => write!(f, "launches wait for instances to leave: max is {max}"),
+        }
+    }
+}
