@@ -4,9 +4,13 @@
 #[deny(clippy::disallowed_methods)]
 pub mod calendar;
 pub mod census;
+#[deny(clippy::disallowed_methods)]
+pub mod engine;
 pub mod history;
 #[deny(clippy::disallowed_methods)]
 pub mod planner;
+#[deny(clippy::disallowed_methods)]
+pub mod pool;
 pub mod reason;
 #[deny(clippy::disallowed_methods)]
 pub mod sim;
@@ -14,6 +18,7 @@ pub mod units;
 
 // These act.
 pub mod cli;
+pub mod clock;
 pub mod table;
 
 #[cfg(test)]

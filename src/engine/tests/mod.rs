@@ -1,0 +1,241 @@
+mod properties;
+mod world;
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::pool::{Cause, Condition, Phase};
+use crate::units::Instances;
+use world::{STEP, World};
+
+#[test]
+fn a_cliff_between_ticks_is_routed_to_warm_instances_at_once() {
+    let mut world = World::holding(2, 10);
+    world.engine.overrides().pin = None;
+    world.demand = 1000.0;
+    (0..3).for_each(|_| world.step());
+    assert!(world.counts().0 >= 10, "{:?}", world.counts());
+}
+
+#[test]
+fn random_arrivals_within_capacity_wake_nothing() {
+    let mut engine = World::holding(2, 10).engine;
+    engine.overrides().pin = None;
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..10_000 {
+        let offered = (0..1600).filter(|_| random.f64() < 0.01).count() as f64;
+        assert!(!engine.count(crate::testing::MONDAY, Tally { span: STEP, offered, ..Tally::default() }));
+    }
+}
+
+#[test]
+fn rule_1_a_silent_signal_is_blindness_and_leaves_no_history() {
+    let mut world = World::new(100);
+    world.demand = 1000.0;
+    let before = world.run(120).counts();
+    world.faults.signal_silent = true;
+    assert!(world.run(900).counts().0 >= before.0);
+    assert!(world.says(|reason| *reason == Reason::Blind));
+    assert_eq!(world.engine.finish(), None);
+}
+
+#[test]
+fn rule_4_booting_instances_count_as_supply() {
+    let mut world = World::new(100);
+    world.boot = 50 * SECOND;
+    assert_eq!(world.pin(8, 4).run(45).launched, 12);
+    assert!(world.says(|reason| *reason == Reason::AwaitingBoot { short: Instances(8) }));
+    assert_eq!((world.run(10).counts(), world.launched), ((8, 4), 12));
+}
+
+#[test]
+fn rule_4_the_load_of_warm_instances_is_not_counted() {
+    let mut world = World::holding(2, 6);
+    for (id, host) in &world.hosts {
+        let (condition, load) = if host.live { (Condition::Live, 10.0) } else { (Condition::Warm, 100.0) };
+        let vitals = crate::pool::Vitals { load: Some(Share::percent(load)), ..Default::default() };
+        let probe = crate::pool::Probe { condition, vitals, after: Default::default() };
+        world.engine.observe(world.now, Observation::Probed { id: id.clone(), probe });
+    }
+    assert_eq!(world.engine.pool().mean_load(), Some(Share::percent(10.0)));
+}
+
+#[test]
+fn rule_5_an_instance_that_will_not_go_live_is_never_routed_to() {
+    let mut world = World::holding(1, 4);
+    world.hosts.values_mut().filter(|host| !host.live).take(3).for_each(|host| host.refuses = true);
+    assert_eq!(world.pin(2, 3).run(3).counts(), (2, 3));
+    assert!(world.serving().all(|host| host.live));
+}
+
+#[test]
+fn rule_6_scale_in_takes_idle_instances_and_keeps_zones_even() {
+    let mut world = World::holding(9, 0);
+    world.hosts.values_mut().take(3).for_each(|host| host.connections = 5);
+    assert_eq!(world.pin(3, 0).run(90).counts(), (3, 0));
+    let kept: BTreeMap<_, _> = world.serving().map(|host| (host.machine.zone.clone(), host.connections)).collect();
+    assert_eq!(kept.into_values().collect::<Vec<_>>(), [5, 5, 5]);
+}
+
+#[test]
+fn rule_6_nothing_is_terminated_until_every_node_has_let_it_go() {
+    let mut world = World::holding(4, 0);
+    world.faults.second_node_silent = true;
+    assert!(world.pin(1, 0).run(300).terminated.is_empty());
+    assert!(world.says(|reason| *reason == Reason::BalancerSilent));
+    world.faults.second_node_silent = false;
+    assert_eq!(world.run(5).terminated.len(), 3);
+}
+
+#[test]
+fn rule_6_connections_that_outlast_the_deadline_are_cut_a_few_at_a_time() {
+    let mut world = World::holding(6, 0);
+    world.hosts.values_mut().for_each(|host| host.connections = 1);
+    world.faults.second_node_silent = true;
+    world.pin(1, 0).run(60).faults.second_node_silent = false;
+    assert!(world.run(29).terminated.is_empty());
+    let cuts: Vec<Time> = world.run(60).terminated.iter().map(|(at, _)| *at).collect();
+    assert_eq!(cuts.len(), 5);
+    assert!(cuts.windows(2).all(|pair| pair[1].since(pair[0]) >= 10 * SECOND));
+}
+
+#[test]
+fn rule_6_a_draining_instance_is_recalled_rather_than_replaced() {
+    let mut world = World::holding(2, 0);
+    world.hosts.values_mut().for_each(|host| host.connections = 1);
+    assert_eq!(world.pin(1, 0).run(5).engine.census().draining, Instances::ONE);
+    assert_eq!((world.pin(2, 0).run(2).counts(), world.launched), ((2, 0), 2));
+}
+
+#[test]
+fn rule_6_a_refused_termination_returns_the_instance_to_the_pool() {
+    let mut world = World::holding(1, 2);
+    world.faults.terminations_refused = true;
+    assert_eq!(world.pin(1, 0).run(5).engine.census().warm, Instances(2));
+    assert_eq!((world.pin(3, 0).run(2).counts(), world.launched), ((3, 0), 3));
+}
+
+#[test]
+fn rule_6_after_a_balancer_restart_a_drain_waits_out_its_deadline() {
+    let mut world = World::holding(2, 0);
+    let restart = crate::pool::Routing { restarted: true, ..Default::default() };
+    world.engine.observe(world.now, Observation::Routing(restart));
+    assert!(world.pin(1, 0).run(29).terminated.is_empty());
+    assert_eq!(world.run(5).terminated.len(), 1);
+}
+
+#[test]
+fn rule_7_failed_launches_back_off_and_cost_no_serving_capacity() {
+    let mut world = World::holding(3, 0);
+    world.faults.launches_refused = true;
+    assert_eq!(world.pin(10, 0).run(300).counts(), (3, 0));
+    assert!(world.launch_calls < 15, "{} calls", world.launch_calls);
+    assert!(world.says(|reason| matches!(reason, Reason::LaunchBackoff { cause, .. } if cause == "no capacity")));
+    world.faults.launches_refused = false;
+    assert_eq!(world.run(70).counts(), (10, 0));
+}
+
+#[test]
+fn rule_7_launches_are_bounded_and_have_deadlines() {
+    let mut world = World::new(100);
+    world.faults.boots_hang = true;
+    assert_eq!(world.pin(50, 0).run(100).launched, 20);
+    assert!(world.says(|reason| matches!(reason, Reason::LaunchesPaced { .. })));
+    world.faults.boots_hang = false;
+    assert_eq!((world.run(60).counts(), world.terminated.len()), ((50, 0), 20));
+}
+
+#[test]
+fn rule_8_a_lost_reply_does_not_launch_twice() {
+    let mut world = World::holding(1, 0);
+    world.faults.launch_replies_lost = true;
+    world.faults.provider_silent = true;
+    world.pin(4, 0).run(200).faults.provider_silent = false;
+    assert_eq!((world.run(10).counts(), world.launched), ((4, 0), 4));
+}
+
+#[test]
+fn rule_9_a_new_controller_adopts_the_fleet_and_holds_it_for_a_window() {
+    let mut world = World::holding(6, 3);
+    world.restart_controller(Memory::default());
+    for _ in 0..590 {
+        world.step();
+        assert_eq!(world.counts(), (6, 3));
+    }
+    assert_eq!(world.launched, 9);
+    assert!(world.run(600).counts().0 < 6);
+}
+
+#[test]
+fn rule_9_a_fleet_that_cannot_be_probed_keeps_serving() {
+    let mut world = World::holding(5, 0);
+    world.faults.agents_unreachable = true;
+    assert_eq!(world.run(600).counts().0, 5);
+    assert!(world.hosts.len() <= 15);
+}
+
+#[test]
+fn a_dead_or_sick_instance_is_replaced_from_the_warm_pool() {
+    let mut world = World::holding(3, 2);
+    let dead = world.serving().next().unwrap().machine.id.clone();
+    world.hosts.remove(&dead);
+    assert_eq!(world.run(1).counts().0, 3);
+    world.serving().next().unwrap().condition = Some(Condition::Failing);
+    assert_eq!((world.run(20).counts(), world.terminated.len()), ((3, 2), 1));
+    assert!(world.hosts.values().all(|host| host.condition.is_none()));
+}
+
+#[test]
+fn a_sick_instance_is_replaced_even_at_max() {
+    let mut world = World::new(3);
+    world.pin(3, 0).run(10).serving().next().unwrap().condition = Some(Condition::Failing);
+    assert_eq!((world.run(30).counts(), world.terminated.len()), ((3, 0), 1));
+}
+
+#[test]
+fn rule_13_changes_by_others_are_reported_and_reconciled() {
+    let mut world = World::holding(2, 1);
+    world.add_host();
+    world.run(10).hosts.values_mut().for_each(|host| host.live = !host.live);
+    assert_eq!(world.run(10).counts(), (2, 1));
+    assert!(world.hosts.values().all(|host| host.live == host.on_node[0]));
+    for cause in [Cause::LaunchedByOthers, Cause::SwitchedByOthers] {
+        assert!(world.moves.iter().any(|change| change.cause == cause), "{cause}");
+    }
+}
+
+#[test]
+fn rule_15_outdated_warm_instances_are_replaced_first_and_promoted_last() {
+    let mut world = World::holding(2, 4);
+    world.faults.boots_hang = true;
+    world.hosts.values_mut().filter(|host| !host.live).skip(1).for_each(|host| host.machine.outdated = true);
+    assert_eq!(world.pin(3, 3).run(60).counts(), (3, 3), "the old ones must stay while the new ones cannot boot");
+    assert!(world.serving().all(|host| !host.machine.outdated));
+    world.faults.boots_hang = false;
+    assert_eq!(world.run(300).counts(), (3, 3));
+    assert!(world.hosts.values().all(|host| !host.machine.outdated));
+}
+
+#[test]
+fn a_parked_instance_is_neither_supply_nor_a_member() {
+    let mut world = World::holding(1, 1);
+    world.hosts.values_mut().find(|host| !host.live).unwrap().machine.parked = true;
+    let census = world.run(10).engine.census();
+    assert_eq!((census.parked, census.warm), (Instances::ONE, Instances::ONE));
+    assert!(world.moves.iter().any(|change| change.to == Some(Phase::Parked)));
+}
+
+#[test]
+fn measured_boots_replace_the_configured_time() {
+    let boot = World::holding(2, 2).engine.planner().policy().delays.boot;
+    assert!((5 * SECOND..6 * SECOND).contains(&boot), "{boot:?}");
+}
+
+#[test]
+fn shadow_mode_takes_no_step() {
+    let mut world = World::new(100);
+    world.engine = Engine::new(world.settings.clone(), Mode::Shadow, Memory::default());
+    world.demand = 1000.0;
+    assert!(world.run(90).last.fleet.serving >= Instances(10));
+    assert_eq!(world.launch_calls, 0);
+}

@@ -1,0 +1,93 @@
+//! The changes of phase that follow from probes, routing and deadlines, whatever the targets are.
+
+use std::time::Duration;
+
+use super::journal::Journal;
+use super::{Cause, Condition, Instance, Limits, Phase, Pool, Step};
+use crate::reason::Reason;
+
+/// An agent checks its dependencies before it goes live, and has this long to answer.
+const GO_LIVE_WITHIN: Duration = Duration::from_secs(10);
+const PASS_OVER_FOR: Duration = Duration::from_secs(2);
+const TERMINATE_AGAIN_AFTER: Duration = Duration::from_secs(30);
+
+impl Pool {
+    pub(super) fn advance_phases(&mut self) {
+        let routing = self.fresh_routing().map(|routing| (routing.after, routing.complete));
+        let Self { instances, journal, limits, timings, launches, .. } = self;
+        let now = journal.now;
+        for instance in instances.values_mut() {
+            let current = routing.zip(instance.routed).is_some_and(|((after, _), routed)| after >= routed);
+            let complete = routing.is_some_and(|(_, complete)| complete);
+            let out = current && complete && !instance.in_rotation && !instance.route.on_any;
+            instance.left_at = out.then(|| instance.left_at.unwrap_or(now));
+            let in_phase = now.since(instance.since);
+
+            match (instance.phase, instance.condition) {
+                (Phase::Warm | Phase::Activating | Phase::Serving, Some(Condition::Leaving)) => {
+                    journal.shift(instance, Phase::Draining, Cause::ShuttingDown);
+                }
+                (Phase::Booting, Some(Condition::Warm | Condition::Live | Condition::Healthy)) => {
+                    if let Some(requested) = instance.requested.take() {
+                        timings.boot.record(now.since(requested));
+                        launches.succeeded();
+                    }
+                    journal.shift(instance, Phase::Warm, Cause::ChecksPassed);
+                }
+                (Phase::Booting, _) if in_phase > limits.boot_timeout && (out || instance.requested.is_some()) => {
+                    launches.failed(format!("{} did not pass its checks within `boot_timeout`", instance.id()), now);
+                    journal.shift(instance, Phase::Terminating, Cause::BootDeadline);
+                }
+                // It may be taking requests, so it goes through rotation and, if unwanted, a proper drain.
+                (Phase::Warm, Some(Condition::Live)) if instance.answered => {
+                    journal.shift(instance, Phase::Activating, Cause::SwitchedByOthers);
+                }
+                (Phase::Activating, _) if instance.in_rotation => {
+                    if current && instance.route.on_all {
+                        timings.activate.record(in_phase);
+                        journal.shift(instance, Phase::Serving, Cause::Routed);
+                    }
+                }
+                (Phase::Activating, _) if instance.has_switched() => instance.set_rotation(true),
+                (Phase::Activating, _) if instance.answered || in_phase > GO_LIVE_WITHIN => {
+                    instance.no_promotion_until = now + PASS_OVER_FOR;
+                    journal.shift(instance, Phase::Warm, Cause::RefusedToGoLive);
+                    journal.switch(instance, false);
+                }
+                (Phase::Serving, Some(Condition::Warm)) if instance.answered => {
+                    journal.note(instance, Some(Phase::Serving), Some(Phase::Serving), Cause::SwitchedByOthers);
+                    journal.switch(instance, true);
+                }
+                (Phase::Draining, _) => finish_drain(instance, limits, journal),
+                (Phase::Terminating, _) if in_phase > TERMINATE_AGAIN_AFTER => {
+                    instance.since = now;
+                    journal.actions.steps.push(Step::Terminate(instance.id().clone()));
+                }
+                _ => {}
+            }
+        }
+        let reasons = &mut journal.actions.reasons;
+        if !routing.is_some_and(|(_, complete)| complete) && !reasons.contains(&Reason::BalancerSilent) {
+            reasons.push(Reason::BalancerSilent);
+        }
+    }
+}
+
+/// The instance stays ready until the balancer has let it go and its last request has ended.
+fn finish_drain(instance: &mut Instance, limits: &Limits, journal: &mut Journal) {
+    let Some(out_for) = instance.left_at.map(|left| journal.now.since(left)) else { return };
+    let wait = if instance.uncounted { limits.drain.max(limits.lag) } else { limits.lag };
+    if out_for < wait || instance.route.in_flight > 0 {
+        return;
+    }
+    instance.uncounted = false;
+    if !instance.is_well(journal.now) {
+        if journal.now >= instance.no_termination_until {
+            journal.shift(instance, Phase::Terminating, Cause::Drained);
+        }
+    } else if instance.live || instance.answered && instance.condition == Some(Condition::Live) {
+        journal.switch(instance, false);
+    } else if instance.has_switched() {
+        journal.shift(instance, Phase::Warm, Cause::Drained);
+    }
+}

@@ -1,0 +1,177 @@
+//! Brings individual instances to the planner's counts. Takes observations and gives steps; reads no clock.
+
+mod instance;
+mod io;
+mod journal;
+mod launches;
+mod lifecycle;
+mod moves;
+mod observe;
+mod rotation;
+mod supply;
+mod timings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+pub use instance::{Instance, Phase};
+pub use io::*;
+pub use journal::Actions;
+pub use moves::{Cause, Move};
+pub use timings::Timings;
+
+use crate::census::Census;
+use crate::planner::Targets;
+use crate::reason::Reason;
+use crate::units::{Instances, Share, Time};
+use journal::Journal;
+use launches::Launches;
+
+/// After this long without a report, an adapter counts as silent.
+const PROVIDER_SILENCE: Duration = Duration::from_secs(30);
+const BALANCER_SILENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    pub max: Instances,
+    /// The most instances that may be booting at once.
+    pub max_booting: Instances,
+    pub boot_timeout: Duration,
+    /// How long requests in flight are waited for.
+    pub drain: Duration,
+    /// How long a balancer may go on sending requests after it has confirmed a removal.
+    pub lag: Duration,
+    /// The pause between rounds of cutting connections that outlast `drain`.
+    pub cut_every: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub limits: Limits,
+    pub timings: Timings,
+    instances: BTreeMap<InstanceId, Instance>,
+    /// Instances that served under the last controller. Some once this one has yet to adopt them.
+    to_adopt: Option<BTreeSet<InstanceId>>,
+    launches: Launches,
+    listed_at: Option<Time>,
+    routing: Option<(Time, Routing)>,
+    membership: Option<Membership>,
+    next_cut: Time,
+    journal: Journal,
+}
+
+impl Pool {
+    pub fn new(limits: Limits, timings: Timings, served_before: BTreeSet<InstanceId>) -> Self {
+        Self {
+            limits,
+            timings,
+            instances: BTreeMap::new(),
+            to_adopt: Some(served_before),
+            launches: Launches::default(),
+            listed_at: None,
+            routing: None,
+            membership: None,
+            next_cut: Time::default(),
+            journal: Journal::default(),
+        }
+    }
+
+    pub fn instances(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.values()
+    }
+
+    /// The instances that a later controller should take to be serving.
+    pub fn in_rotation(&self) -> BTreeSet<InstanceId> {
+        let current = || self.instances().filter(|it| it.in_rotation).map(|it| it.id().clone()).collect();
+        self.to_adopt.clone().unwrap_or_else(current)
+    }
+
+    pub fn launch_failures(&self) -> u64 {
+        self.launches.failures
+    }
+
+    pub fn census(&self) -> Census {
+        let count = |phase| self.count(|instance| instance.phase == phase);
+        Census {
+            parked: count(Phase::Parked),
+            booting: count(Phase::Booting) + self.launches.unseen(),
+            warm: count(Phase::Warm),
+            activating: count(Phase::Activating),
+            serving: count(Phase::Serving),
+            draining: count(Phase::Draining),
+            terminating: count(Phase::Terminating),
+        }
+    }
+
+    pub fn zones(&self) -> usize {
+        self.instances().filter_map(|instance| instance.machine.zone.as_deref()).collect::<BTreeSet<_>>().len()
+    }
+
+    /// The mean over serving instances, if most of them report one.
+    pub fn mean_load(&self) -> Option<Share> {
+        let serving = || self.instances().filter(|instance| instance.phase == Phase::Serving);
+        let loads: Vec<f64> = serving().filter_map(|instance| instance.vitals.load).map(Share::fraction).collect();
+        (loads.len() * 2 > serving().count()).then(|| Share::of(loads.iter().sum(), loads.len() as f64))
+    }
+
+    /// Once the provider and the balancer have both been heard, takes over what is running and says how much.
+    pub fn adopt(&mut self) -> Option<Targets> {
+        let served_before = self.to_adopt.take_if(|_| self.listed_at.is_some() && self.routing.is_some())?;
+        for instance in self.instances.values_mut().filter(|instance| instance.phase == Phase::Booting) {
+            // Requests from before this controller may sit in a balancer process that it never saw.
+            instance.uncounted = true;
+            if instance.route.on_any || served_before.contains(instance.id()) {
+                self.journal.shift(instance, Phase::Serving, Cause::Adopted);
+                self.journal.switch(instance, true);
+            }
+        }
+        let census = self.census();
+        Some(Targets { serving: census.serving, warm: census.booting, parked: census.parked })
+    }
+
+    /// What to do now to reach `targets`, with all that has happened since the last call.
+    pub fn reconcile(&mut self, now: Time, targets: Targets) -> Actions {
+        self.journal.now = now;
+        if self.to_adopt.is_some() {
+            self.journal.actions.reasons.push(Reason::Adopting);
+        } else {
+            self.advance_phases();
+            self.fill_rotation(targets.serving);
+            // An instance with no readiness to flip can be routed to in this same pass.
+            self.advance_phases();
+            self.match_supply(targets);
+            self.publish_membership();
+        }
+        std::mem::take(&mut self.journal.actions)
+    }
+
+    fn count(&self, test: impl Fn(&Instance) -> bool) -> Instances {
+        Instances::counted(self.instances().filter(|instance| test(instance)).count())
+    }
+
+    /// The latest routing, unless the balancer has gone silent.
+    fn fresh_routing(&self) -> Option<&Routing> {
+        let (at, routing) = self.routing.as_ref()?;
+        (self.journal.now.since(*at) <= BALANCER_SILENCE).then_some(routing)
+    }
+
+    fn publish_membership(&mut self) {
+        let member = |instance: &Instance| Member {
+            id: instance.id().clone(),
+            address: instance.machine.address,
+            agent: instance.machine.agent,
+            in_rotation: instance.in_rotation,
+        };
+        let members: Vec<Member> = self.instances().filter(|instance| instance.is_member()).map(member).collect();
+        let membership = match self.membership.take() {
+            Some(published) if published.members == members => published,
+            _ => {
+                let membership = Membership { serial: self.journal.serial.advance(), members };
+                self.journal.actions.steps.push(Step::Route(membership.clone()));
+                membership
+            }
+        };
+        self.instances.values_mut().for_each(|instance| _ = instance.routed.get_or_insert(membership.serial));
+        self.membership = Some(membership);
+    }
+}

@@ -1,0 +1,93 @@
+//! Chooses which instances go into rotation and which come out.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Cause, Instance, Phase, Pool};
+use crate::reason::Reason;
+use crate::units::Instances;
+
+impl Pool {
+    pub(super) fn fill_rotation(&mut self, target: Instances) {
+        let now = self.journal.now;
+        let well = self.count(|instance| instance.is_committed() && instance.is_well(now));
+        let short = target - well - self.unwell_beyond_replacing(target);
+
+        let available = |instance: &Instance| {
+            let fit = instance.is_well(now) && instance.ailing_since.is_none() && now >= instance.no_promotion_until;
+            fit && matches!(instance.phase, Phase::Warm | Phase::Draining)
+        };
+        // A draining instance comes first: it has warm caches, and needs no drain finished.
+        let promoted = self.shift_best(short, Phase::Activating, Cause::Needed, available, |instance, in_zone| {
+            (instance.machine.outdated, in_zone, instance.phase == Phase::Warm)
+        });
+        if promoted < short {
+            self.journal.actions.reasons.push(Reason::AwaitingBoot { short: short - promoted });
+        }
+
+        let removable = |instance: &Instance| instance.is_committed() && instance.is_well(now);
+        self.shift_best(well - target, Phase::Draining, Cause::NotNeeded, removable, |instance, in_zone| {
+            (instance.phase == Phase::Serving, !instance.machine.outdated, Reverse(in_zone), instance.route.in_flight)
+        });
+        self.retire_unwell(target);
+    }
+
+    /// Unwell instances are replaced, but never more of them than the target: if replacements sicken too, the
+    /// cause is load or the network, and the pool must not run away to `max`.
+    pub(super) fn unwell_beyond_replacing(&self, target: Instances) -> Instances {
+        self.count(|instance| instance.is_committed() && !instance.is_well(self.journal.now)) - target
+    }
+
+    /// It may be only our view of an instance that is broken, so it serves until another has taken its place.
+    fn retire_unwell(&mut self, target: Instances) {
+        let now = self.journal.now;
+        let unwell = |instance: &Instance| instance.is_committed() && !instance.is_well(now);
+        let well = self.count(|instance| instance.phase == Phase::Serving && instance.is_well(now));
+        let replaced = well >= target;
+        let nothing_coming = self.count(|instance| instance.phase != Phase::Serving && instance.phase != Phase::Parked)
+            == Instances::NONE;
+        let no_room = nothing_coming && !self.room().any();
+        let minority = self.count(unwell) < well;
+        let limit = if replaced { Instances(u32::MAX) } else { Instances(no_room.into()) };
+        let retirable = |instance: &Instance| unwell(instance) && (replaced || minority || instance.route.down);
+        self.shift_best(limit, Phase::Draining, Cause::Unwell, retirable, |instance, _| !instance.route.down);
+    }
+
+    /// Moves up to `count` eligible instances, lowest `rank` first, and says how many it moved. `rank` is also
+    /// given the number in rotation in the instance's zone, which changes with each pick.
+    pub(super) fn shift_best<K: Ord>(
+        &mut self,
+        count: Instances,
+        phase: Phase,
+        cause: Cause,
+        eligible: impl Fn(&Instance) -> bool,
+        rank: impl Fn(&Instance, usize) -> K,
+    ) -> Instances {
+        if !count.any() {
+            return Instances::NONE;
+        }
+        let mut zones: BTreeMap<Option<Arc<str>>, (usize, Vec<&mut Instance>)> = BTreeMap::new();
+        for instance in self.instances.values_mut() {
+            let (in_zone, candidates) = zones.entry(instance.machine.zone.clone()).or_default();
+            *in_zone += usize::from(instance.is_committed());
+            if eligible(instance) {
+                candidates.push(instance);
+            }
+        }
+        for (in_zone, candidates) in zones.values_mut() {
+            candidates.sort_by_cached_key(|instance| Reverse(rank(instance, *in_zone)));
+        }
+        let mut moved = Instances::NONE;
+        while moved < count {
+            let offers = zones.values_mut().filter_map(|zone| Some((rank(zone.1.last()?, zone.0), zone)));
+            let Some((_, (in_zone, candidates))) = offers.min_by(|a, b| a.0.cmp(&b.0)) else { break };
+            let Some(instance) = candidates.pop() else { break };
+            *in_zone -= usize::from(instance.is_committed());
+            self.journal.shift(instance, phase, cause.clone());
+            *in_zone += usize::from(instance.is_committed());
+            moved += Instances::ONE;
+        }
+        moved
+    }
+}
