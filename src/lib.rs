@@ -17,8 +17,22 @@ pub mod sim;
 pub mod units;
 
 // These act.
+pub mod agent;
+pub mod balancer;
 pub mod cli;
 pub mod clock;
+pub mod config;
+pub mod contract;
+pub mod daemon;
+pub mod demo;
+pub mod files;
+pub mod gateway;
+pub mod http;
+pub mod provider;
+pub mod readiness;
+pub mod shutdown;
+pub mod signal;
+pub mod store;
 pub mod table;
 
 #[cfg(test)]

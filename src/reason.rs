@@ -107,6 +107,14 @@ pub enum Reason {
     },
 }
 
+impl Reason {
+    /// Whether an operator would want to hear of it.
+    pub fn is_trouble(&self) -> bool {
+        use Reason::*;
+        matches!(self, Capped { .. } | UnknownHolidays { .. } | Errors { .. } | Strained { .. } | LaunchBackoff { .. })
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clock = |time: &Time| time.floor(span::SECOND);

@@ -60,6 +60,10 @@ impl Calendar {
         Self { zone, exchange: None, windows: Vec::new(), events: Events::default() }
     }
 
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+
     /// Every entry that overlaps `from..to`, by start.
     pub fn entries(&self, from: Time, to: Time) -> Vec<Entry> {
         let exchange = self.exchange.as_deref();

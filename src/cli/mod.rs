@@ -1,14 +1,28 @@
 //! The command line: parsing and printing. Each command is a module.
 
+mod check;
+mod explain;
 mod offline;
 pub mod output;
+mod overrides;
+mod remote;
+mod run;
 mod simulate;
+mod status;
+mod words;
 
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Builder;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use crate::{agent, demo};
 use output::Output;
+use remote::RemoteArgs;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -17,25 +31,83 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     output: Output,
+    /// The least severe logs to show: error, warn, info or debug
+    #[arg(long, global = true, env = "WARMFRONT_LOG", default_value = "info", help_heading = "Output")]
+    log: tracing::Level,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the whole system on this machine, beside a reactive scaler, under two cliffs
+    Demo(demo::Args),
+    /// Run the controller
+    Run(run::Args),
+    /// Validate the config, reach every outside system and show the next calendar entries
+    Check(run::ConfigArgs),
+    /// Run beside an application: warm it up, answer probes, go live and drain
+    Agent(Box<agent::Options>),
     /// Replay a trace of demand on a virtual fleet
-    Simulate(simulate::Args),
+    Simulate(Box<simulate::Args>),
+    /// Show every pool, or one pool and its instances
+    Status(RemoteArgs),
+    /// Show a pool's decisions, with their reasons
+    Explain(explain::Args),
+    /// Keep at least so many instances for a while
+    Pin(overrides::PinArgs),
+    /// Freeze a pool's targets; instances that die are still replaced
+    Pause(RemoteArgs),
+    /// Lift a pool's pause and its pin
+    Resume(RemoteArgs),
+    /// The application that the demo scales
+    #[command(hide = true)]
+    DemoWorker(demo::worker::Args),
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let result = match cli.command {
-        Command::Simulate(args) => simulate::run(args, cli.output),
-    };
-    match result {
+    // The demo's two controllers would write over its display.
+    let quiet = matches!(cli.command, Command::Demo(_)) && cli.log == tracing::Level::INFO;
+    start_logging(if quiet { tracing::Level::ERROR } else { cli.log }, cli.output);
+    match dispatch(cli.command, cli.output) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            _ = writeln!(std::io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn dispatch(command: Command, output: Output) -> Result<()> {
+    let mut runtime = Builder::new_current_thread();
+    if matches!(command, Command::Run(_) | Command::Demo(_)) {
+        runtime = Builder::new_multi_thread();
+        // Each instance and each connection takes a descriptor, and the usual soft limit is 1024.
+        let limit = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    }
+    runtime.enable_all().build()?.block_on(async {
+        match command {
+            Command::Demo(args) => demo::run(args, output).await,
+            Command::Run(args) => run::run(args).await,
+            Command::Check(args) => check::run(args, output).await,
+            Command::Agent(options) => agent::run(*options).await,
+            Command::Simulate(args) => simulate::run(*args, output),
+            Command::Status(remote) => status::run(remote, output).await,
+            Command::Explain(args) => explain::run(args, output).await,
+            Command::Pin(args) => overrides::run(args.remote, "pin", Some(args.pin), output).await,
+            Command::Pause(remote) => overrides::run(remote, "pause", None, output).await,
+            Command::Resume(remote) => overrides::run(remote, "resume", None, output).await,
+            Command::DemoWorker(args) => demo::worker::run(args).await,
+        }
+    })
+}
+
+fn start_logging(level: tracing::Level, output: Output) {
+    // A log that cannot be written, as on a full disk, must not end the program.
+    let logs = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+    let ours = tracing_subscriber::registry().with(Targets::new().with_target("warmfront", level));
+    match output.json {
+        true => ours.with(logs.json().flatten_event(true)).init(),
+        false => ours.with(logs.with_ansi(std::io::stderr().is_terminal())).init(),
     }
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
-    /// Print JSON instead of text
-    #[arg(long, global = true)]
+    /// Print results and logs as JSON
+    #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
 }
 

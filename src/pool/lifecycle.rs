@@ -42,12 +42,11 @@ impl Pool {
                 (Phase::Warm, Some(Condition::Live)) if instance.answered => {
                     journal.shift(instance, Phase::Activating, Cause::SwitchedByOthers);
                 }
-                (Phase::Activating, _) if instance.in_rotation => {
-                    if current && instance.route.on_all {
-                        timings.activate.record(in_phase);
-                        journal.shift(instance, Phase::Serving, Cause::Routed);
-                    }
+                (Phase::Activating, _) if instance.in_rotation && current && instance.route.on_all => {
+                    timings.activate.record(in_phase);
+                    journal.shift(instance, Phase::Serving, Cause::Routed);
                 }
+                (Phase::Activating, _) if instance.in_rotation => {}
                 (Phase::Activating, _) if instance.has_switched() => instance.set_rotation(true),
                 (Phase::Activating, _) if instance.answered || in_phase > GO_LIVE_WITHIN => {
                     instance.no_promotion_until = now + PASS_OVER_FOR;

@@ -1,0 +1,133 @@
+//! Our `server` lines in a config file that is otherwise the operator's, so that a reload loses nothing.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use super::{Config, instance_named, server_name};
+use crate::balancer::{Balancer, NodeReport, NodeRoute};
+use crate::pool::{InstanceId, Member};
+
+const MARK: &str = "# kept by warmfront";
+const SECTIONS: [&str; 17] = [
+    "global",
+    "defaults",
+    "frontend",
+    "backend",
+    "listen",
+    "peers",
+    "resolvers",
+    "userlist",
+    "mailers",
+    "cache",
+    "program",
+    "http-errors",
+    "ring",
+    "log-forward",
+    "fcgi-app",
+    "crt-store",
+    "traces",
+];
+
+/// Pools may share a file, and each rewrites all of it.
+static REWRITING: Mutex<()> = Mutex::new(());
+
+pub struct File {
+    path: PathBuf,
+    config: Config,
+    written: Option<Vec<String>>,
+}
+
+impl File {
+    pub fn new(path: PathBuf, config: Config) -> Self {
+        Self { path, config, written: None }
+    }
+
+    fn line(&self, member: &Member) -> Result<String> {
+        let state = if member.in_rotation { "" } else { " disabled" };
+        Ok(format!("    server {} {}{state} {MARK}", server_name(&member.id)?, self.config.server_line(member)))
+    }
+}
+
+#[async_trait]
+impl Balancer for File {
+    fn name(&self) -> String {
+        format!("HAProxy's file {}", self.path.display())
+    }
+
+    async fn sync(&mut self, members: Option<&[Member]>) -> Result<NodeReport> {
+        let wanted: Option<Vec<String>> =
+            members.map(|all| all.iter().map(|member| self.line(member)).collect()).transpose()?;
+        let (path, backend, lines) = (self.path.clone(), self.config.backend.clone(), wanted.clone());
+        let found = tokio::task::spawn_blocking(move || rewrite(&path, &backend, lines.as_deref())).await??;
+        let changed = self.written.as_ref().is_some_and(|written| *written != found);
+        let routes = wanted.as_ref().unwrap_or(&found).iter().filter_map(|line| route(line)).collect();
+        self.written = wanted;
+        let drift = changed.then(|| "our server lines were changed".to_owned());
+        Ok(NodeReport { routes, restarted: false, drift: drift.into_iter().collect() })
+    }
+}
+
+/// Returns our lines as they were found.
+fn rewrite(path: &Path, backend: &str, wanted: Option<&[String]>) -> Result<Vec<String>> {
+    let _alone = REWRITING.lock();
+    // Through a symbolic link, so that it stays one.
+    let path = path.canonicalize()?;
+    let text = std::fs::read(&path)?;
+    let (found, updated) = splice(&text, backend, wanted.unwrap_or_default())?;
+    if wanted.is_some_and(|wanted| wanted != found) {
+        crate::files::replace(&path, &updated)?;
+    }
+    Ok(found)
+}
+
+/// Puts `wanted` at the end of the backend, after any `default-server`. Every other byte is kept.
+fn splice(text: &[u8], backend: &str, wanted: &[String]) -> Result<(Vec<String>, Vec<u8>)> {
+    let (mut found, mut kept) = (Vec::new(), Vec::new());
+    let (mut inside, mut end) = (false, None);
+    for bytes in text.split_inclusive(|byte| *byte == b'\n') {
+        let line = String::from_utf8_lossy(bytes);
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let (keyword, name) = (words.next(), words.next().map(|name| name.trim_matches('"')));
+        if keyword.is_some_and(|keyword| SECTIONS.contains(&keyword)) {
+            inside = matches!(keyword, Some("backend" | "listen")) && name == Some(backend);
+        }
+        if inside && keyword == Some("server") && name.and_then(instance_named).is_some() {
+            found.push(line.trim_end().to_owned());
+            continue;
+        }
+        kept.extend_from_slice(bytes);
+        if inside && keyword.is_some() {
+            kept.extend((!bytes.ends_with(b"\n")).then_some(b'\n'));
+            end = Some(kept.len());
+        }
+    }
+    let end = end.with_context(|| format!("it has no `backend {backend}` section"))?;
+    kept.splice(end..end, wanted.iter().flat_map(|line| line.bytes().chain([b'\n'])));
+    Ok((found, kept))
+}
+
+fn route(line: &str) -> Option<(InstanceId, NodeRoute)> {
+    let id = instance_named(line.split_whitespace().nth(1)?)?;
+    Some((
+        id,
+        NodeRoute { in_rotation: !line.split_whitespace().any(|word| word == "disabled"), ..NodeRoute::default() },
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_lines_in_our_backend_are_replaced() {
+        let text = b"backend a\n  server wf-1 x\n  server own y # caf\xe9\r\n  default-server maxconn 5\n\n# next\nbackend b\n  server wf-2 z";
+        let (found, updated) = splice(text, "a", &["  server wf-3 w".into()]).unwrap();
+        assert_eq!(found, ["  server wf-1 x"]);
+        let expected = b"backend a\n  server own y # caf\xe9\r\n  default-server maxconn 5\n  server wf-3 w\n\n# next\nbackend b\n  server wf-2 z";
+        assert_eq!(updated, expected);
+        assert!(splice(text, "c", &[]).unwrap_err().to_string().contains("no `backend c`"));
+    }
+}

@@ -1,0 +1,60 @@
+//! Balancers put instances into rotation and take them out. They decide nothing.
+
+pub mod haproxy;
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use crate::pool::{InstanceId, Member, Route, Routing, Serial};
+
+/// One place that holds a pool's membership: a running balancer, or the file that one starts from.
+#[async_trait]
+pub trait Balancer: Send {
+    /// For messages.
+    fn name(&self) -> String;
+
+    /// Makes it hold `members` and reports what it then holds. With none, it only reports.
+    async fn sync(&mut self, members: Option<&[Member]>) -> Result<NodeReport>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeReport {
+    pub routes: HashMap<InstanceId, NodeRoute>,
+    pub restarted: bool,
+    /// What someone else had changed, and this call put right.
+    pub drift: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NodeRoute {
+    pub in_rotation: bool,
+    /// None where nothing is checked, as in a file.
+    pub healthy: Option<bool>,
+    pub in_flight: u64,
+}
+
+/// One view of all nodes. `None` stands for a node that did not answer.
+pub fn merge(nodes: &[Option<(Serial, NodeReport)>]) -> Routing {
+    let answered = || nodes.iter().flatten().map(|(_, report)| report);
+    let mut routes = HashMap::new();
+    for id in answered().flat_map(|report| report.routes.keys()) {
+        routes.entry(id.clone()).or_insert_with(|| {
+            let seen = || answered().map(|report| report.routes.get(id).copied().unwrap_or_default());
+            let verdicts = || seen().filter(|route| route.in_rotation).filter_map(|route| route.healthy);
+            Route {
+                on_any: seen().any(|route| route.in_rotation),
+                on_all: seen().all(|route| route.in_rotation),
+                down: verdicts().next().is_some() && verdicts().all(|healthy| !healthy),
+                in_flight: seen().map(|route| route.in_flight).sum(),
+            }
+        });
+    }
+    Routing {
+        after: nodes.iter().flatten().map(|(serial, _)| *serial).min().unwrap_or_default(),
+        complete: nodes.iter().all(Option::is_some),
+        restarted: answered().any(|report| report.restarted),
+        routes,
+    }
+}

@@ -1,0 +1,157 @@
+//! `warmfront check`: validates the config, reaches every outside system and changes nothing.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Serialize;
+
+use super::output::{Output, table};
+use super::run::ConfigArgs;
+use super::words;
+use crate::calendar::Entry;
+use crate::clock;
+use crate::config::{BalancerConfig, Config, PoolConfig, SignalConfig};
+use crate::engine::Mode;
+use crate::units::span::DAY;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const ENTRIES: usize = 6;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    part: String,
+    verdict: Verdict,
+    detail: String,
+}
+
+#[derive(Serialize)]
+struct PoolReport {
+    pool: String,
+    timezone: String,
+    findings: Vec<Finding>,
+    next: Vec<Entry>,
+}
+
+impl Finding {
+    fn of(part: impl Into<String>, outcome: Result<String>) -> Self {
+        let verdict = if outcome.is_ok() { Verdict::Ok } else { Verdict::Failed };
+        Self { part: part.into(), verdict, detail: outcome.unwrap_or_else(|error| format!("{error:#}")) }
+    }
+
+    fn warning(part: &str, detail: String) -> Self {
+        Self { part: part.into(), verdict: Verdict::Warning, detail }
+    }
+}
+
+pub async fn run(args: ConfigArgs, output: Output) -> Result<()> {
+    let config = Config::load(&args.config)?;
+    let now = clock::now();
+    let each = config.pools.iter().map(async |(name, pool)| {
+        let calendar = &pool.settings.calendar;
+        let mut next = calendar.entries(now, now + 366 * DAY);
+        next.truncate(ENTRIES);
+        let findings = [outside_findings(&config, pool, args.mode()).await, calendar_findings(pool)]
+            .into_iter()
+            .flatten()
+            .collect();
+        PoolReport { pool: name.to_string(), timezone: calendar.zone_name().into(), findings, next }
+    });
+    let reports = futures_util::future::join_all(each).await;
+    output.print(&reports, |reports| reports.iter().map(describe).collect::<Vec<_>>().join("\n\n"))?;
+    let failed = reports.iter().flat_map(|report| &report.findings).filter(|it| it.verdict == Verdict::Failed).count();
+    ensure!(failed == 0, "the config is valid, but {failed} of the checks failed");
+    Ok(())
+}
+
+async fn outside_findings(config: &Config, pool: &PoolConfig, mode: Mode) -> Vec<Finding> {
+    let mut findings = vec![Finding::of("the provider", pool.wiring.provider.check())];
+    let statsd = matches!(pool.wiring.signal, SignalConfig::Statsd(_));
+    if statsd {
+        findings.push(port("StatsD", config.statsd.listen, std::net::UdpSocket::bind(config.statsd.listen).map(drop)));
+    }
+    match &pool.wiring.balancer {
+        BalancerConfig::Builtin(_) if mode == Mode::Shadow => {
+            let blind = Err(anyhow!("it carries no traffic in shadow mode; give the pool a StatsD signal"));
+            findings.extend((!statsd).then(|| Finding::of("the built-in balancer", blind)));
+        }
+        BalancerConfig::Builtin(builtin) => {
+            findings.push(port(
+                "the built-in balancer",
+                builtin.listen,
+                std::net::TcpListener::bind(builtin.listen).map(drop),
+            ));
+        }
+        BalancerConfig::Haproxy(haproxy) => {
+            for (part, outcome) in haproxy.check(mode == Mode::Live, TIMEOUT).await {
+                findings.push(Finding::of(part, outcome));
+            }
+            if mode == Mode::Live && haproxy.files.iter().flatten().next().is_none() {
+                findings.push(Finding::warning(
+                    "HAProxy",
+                    "with no `files`, a reload drops every instance until the controller adds it again".into(),
+                ));
+            }
+        }
+    }
+    findings
+}
+
+fn port(part: &str, address: std::net::SocketAddr, bound: std::io::Result<()>) -> Finding {
+    match bound {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            Finding::warning(part, format!("{address} is in use, as it is while this controller runs"))
+        }
+        bound => Finding::of(
+            part,
+            bound
+                .map(|()| format!("can listen on {address}"))
+                .map_err(|error| anyhow!("cannot listen on {address}: {error}")),
+        ),
+    }
+}
+
+fn calendar_findings(pool: &PoolConfig) -> Vec<Finding> {
+    let (now, calendar, policy) = (clock::now(), &pool.settings.calendar, &pool.settings.policy);
+    let mut findings = Vec::new();
+    if let Some(exchange) = calendar.unknown_at(now).or(calendar.unknown_at(now + 60 * DAY)) {
+        let detail = format!(
+            "the holidays of {} are not known 60 days ahead; beyond them it is taken to be open",
+            exchange.name()
+        );
+        findings.push(Finding::warning("the calendar", detail));
+    }
+    let too_large = |peak: crate::units::Rate| peak.instances(policy.capacity) > policy.max;
+    if let Some(event) =
+        calendar.events.all().iter().find(|event| event.time > now && event.peak.is_some_and(too_large))
+    {
+        findings.push(Finding::warning(
+            "the calendar",
+            format!("the peak of {:?} at {} needs more than `max`", event.name, event.time),
+        ));
+    }
+    findings
+}
+
+fn describe(report: &PoolReport) -> String {
+    let word = |verdict| match verdict {
+        Verdict::Ok => "ok",
+        Verdict::Warning => "warning",
+        Verdict::Failed => "FAILED",
+    };
+    let findings = report.findings.iter().map(|it| vec![word(it.verdict).into(), it.part.clone(), it.detail.clone()]);
+    format!(
+        "Pool {}\n{}\n\n{}",
+        report.pool,
+        table(&["RESULT", "PART", "DETAIL"], findings),
+        words::entries(&report.next, &report.timezone)
+    )
+}

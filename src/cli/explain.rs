@@ -1,0 +1,53 @@
+//! `warmfront explain`
+
+use anyhow::Result;
+use reqwest::Method;
+
+use super::output::Output;
+use super::remote::{Remote, RemoteArgs};
+use super::words::{LocalClock, plain};
+use crate::daemon::api::Explanation;
+use crate::engine::Decision;
+use crate::units::Time;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    remote: RemoteArgs,
+    /// Explain up to this moment, such as 2027-01-04T09:30:00-05:00, instead of now
+    #[arg(long)]
+    at: Option<Time>,
+    /// How many decisions to show
+    #[arg(long, default_value_t = 10)]
+    limit: u32,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let remote = Remote::new(args.remote)?;
+    let request = remote
+        .about_pool(Method::GET, Some("decisions"))
+        .await?
+        .query(&[("limit", args.limit)])
+        .query(&[("at", args.at)]);
+    output.print(&remote.send(request).await?, |Explanation { timezone, decisions }| {
+        let clock = LocalClock::of(timezone);
+        let each = decisions.iter().map(|decision| describe(decision, &clock));
+        each.reduce(|a, b| format!("{a}\n\n{b}")).unwrap_or("No decision is recorded that early.".into())
+    })
+}
+
+fn describe(decision: &Decision, clock: &LocalClock) -> String {
+    let Decision { at, demand, targets, fleet, .. } = decision;
+    let demand = demand.map_or("unknown".into(), |demand| demand.to_string());
+    let mut lines = vec![format!(
+        "{}  demand {demand}; want {} serving and {} warm; have {} and {}",
+        clock.second(*at),
+        targets.serving,
+        targets.warm,
+        fleet.serving,
+        fleet.warm
+    )];
+    lines.extend(decision.reasons.iter().map(|reason| format!("  - {}", plain(&reason.to_string()))));
+    lines.extend(decision.moves.iter().map(|change| format!("  > {}", plain(&change.to_string()))));
+    lines.join("\n")
+}

@@ -1,0 +1,56 @@
+//! `warmfront run`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Config;
+use crate::daemon::Daemon;
+use crate::engine::Mode;
+use crate::shutdown::Shutdown;
+use crate::units::span::{HOUR, SECOND};
+
+#[derive(Clone, clap::Args)]
+pub struct ConfigArgs {
+    /// The config file
+    #[arg(long, short, default_value = "warmfront.toml", env = "WARMFRONT_CONFIG")]
+    pub config: PathBuf,
+    /// Decide and record, but change nothing
+    #[arg(long)]
+    shadow: bool,
+}
+
+impl ConfigArgs {
+    pub fn mode(&self) -> Mode {
+        if self.shadow { Mode::Shadow } else { Mode::Live }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: ConfigArgs,
+    /// On exit, stop every instance instead of leaving it serving; for trying things out
+    #[arg(long, conflicts_with = "shadow")]
+    teardown: bool,
+}
+
+pub async fn run(Args { source, teardown }: Args) -> Result<()> {
+    let (mut shutdown, mut hangup) = (Shutdown::listen()?, signal(SignalKind::hangup())?);
+    let config = Config::load(&source.config)?;
+    let pools = config.pools.len();
+    let mut daemon = Daemon::start(config, source.mode()).await?;
+    tracing::info!(api = %daemon.api_address(), pools, mode = ?source.mode(), "the controller is running");
+    let (mut tending, mut pruning) = (tokio::time::interval(SECOND), tokio::time::interval(HOUR));
+    loop {
+        tokio::select! {
+            () = shutdown.requested() => break,
+            _ = hangup.recv() => daemon.reload(Config::load(&source.config)).await,
+            _ = tending.tick() => daemon.tend()?,
+            _ = pruning.tick() => daemon.prune(),
+        }
+    }
+    tracing::info!("shutting down; instances {}", if teardown { "are stopped" } else { "keep running" });
+    daemon.shut_down(teardown).await
+}

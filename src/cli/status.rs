@@ -1,0 +1,111 @@
+//! `warmfront status`
+
+use anyhow::Result;
+use reqwest::Method;
+
+use super::output::{Output, table};
+use super::remote::{Remote, RemoteArgs};
+use super::words::{LocalClock, entry_name, or_dash};
+use crate::daemon::views::{InstanceStatus, PoolStatus};
+use crate::engine::Mode;
+use crate::pool::Phase;
+use crate::units::{Time, span};
+
+pub async fn run(args: RemoteArgs, output: Output) -> Result<()> {
+    let one = args.pool.is_some();
+    let remote = Remote::new(args)?;
+    if one {
+        output.print(&remote.send(remote.about_pool(Method::GET, None).await?).await?, in_full)
+    } else {
+        output.print(&remote.pools().await?, |pools| overview(pools))
+    }
+}
+
+fn overview(pools: &[PoolStatus]) -> String {
+    let row = |pool: &PoolStatus| {
+        vec![
+            pool.name.clone(),
+            state(pool),
+            or_dash(pool.demand),
+            format!("{}/{}", pool.fleet.serving, pool.targets.serving),
+            format!("{}/{}", pool.fleet.warm, pool.targets.warm),
+            pool.fleet.booting.to_string(),
+            pool.fleet.draining.to_string(),
+            next(pool),
+        ]
+    };
+    let mut lines = vec![table(
+        &["POOL", "STATE", "DEMAND", "SERVING", "WARM", "BOOTING", "DRAINING", "NEXT"],
+        pools.iter().map(row),
+    )];
+    lines.extend(pools.iter().flat_map(|pool| problems(pool).map(|problem| format!("! {}: {problem}", pool.name))));
+    lines.join("\n")
+}
+
+fn in_full(pool: &PoolStatus) -> String {
+    let measured = pool.measured_capacity.map(|rate| format!(", but {rate} measured under strain")).unwrap_or_default();
+    let fleet = pool
+        .fleet
+        .by_phase()
+        .into_iter()
+        .filter(|(_, count)| count.any())
+        .map(|(phase, count)| format!("{count} {phase}"));
+    let mut lines = vec![
+        format!("Pool      {} ({})", pool.name, state(pool)),
+        format!("Demand    {}", pool.demand.map_or("unknown".into(), |demand| demand.to_string())),
+        format!("Capacity  {} an instance{measured}", pool.capacity),
+        format!("Delays    {} to boot, {} to activate", span::show(pool.boot), span::show(pool.activate)),
+        format!("Targets   {} serving, {} warm", pool.targets.serving, pool.targets.warm),
+        format!("Fleet     {}", or_dash(fleet.reduce(|a, b| format!("{a}, {b}")))),
+        format!("Next      {}", next(pool)),
+    ];
+    lines.extend(
+        pool.reasons
+            .iter()
+            .enumerate()
+            .map(|(index, reason)| format!("{:10}{reason}", if index == 0 { "Why" } else { "" })),
+    );
+    lines.extend(pool.problems.iter().map(|(part, problem)| format!("Problem   {part}: {problem}")));
+    if !pool.instances.is_empty() {
+        let header =
+            ["INSTANCE", "ADDRESS", "PHASE", "FOR", "IN FLIGHT", "LOAD", "REQUESTS", "ERRORS", "LATENCY", "NOTE"];
+        lines.push(format!(
+            "\n{}",
+            table(&header, pool.instances.iter().map(|instance| instance_row(instance, pool.at)))
+        ));
+    }
+    lines.join("\n")
+}
+
+fn instance_row(instance: &InstanceStatus, now: Time) -> Vec<String> {
+    let unwell = !instance.well && !matches!(instance.phase, Phase::Booting | Phase::Terminating);
+    let notes = [unwell.then_some("unwell"), instance.outdated.then_some("outdated"), instance.detail.as_deref()];
+    vec![
+        instance.id.to_string(),
+        instance.address.to_string(),
+        instance.phase.to_string(),
+        span::show(now.since(instance.since)).to_string(),
+        instance.in_flight.to_string(),
+        or_dash(instance.vitals.load.map(|load| format!("{:.0}%", load.fraction() * 100.0))),
+        or_dash(instance.vitals.requests),
+        or_dash(instance.vitals.errors),
+        or_dash(instance.vitals.latency_ms.map(|millis| format!("{millis:.0}ms"))),
+        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+    ]
+}
+
+fn state(pool: &PoolStatus) -> String {
+    let mode = Some(if pool.mode == Mode::Shadow { "shadow" } else { "live" });
+    let words = [mode, pool.overrides.paused.then_some("paused"), pool.overrides.pin.map(|_| "pinned")];
+    words.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn next(pool: &PoolStatus) -> String {
+    let clock = LocalClock::of(&pool.timezone);
+    or_dash(pool.next.as_ref().map(|entry| format!("{} at {}", entry_name(entry), clock.second(entry.start))))
+}
+
+fn problems(pool: &PoolStatus) -> impl Iterator<Item = String> {
+    let reasons = pool.reasons.iter().filter(|reason| reason.is_trouble()).map(ToString::to_string);
+    pool.problems.iter().map(|(part, problem)| format!("{part}: {problem}")).chain(reasons)
+}

@@ -1,0 +1,65 @@
+//! Wording that several commands share.
+
+use jiff::tz::TimeZone;
+
+use super::output::table;
+use crate::calendar::{Entry, EntryKind, Floor};
+use crate::units::{Time, parse_zone, span};
+
+/// Prints times on a pool's own clock.
+pub struct LocalClock(TimeZone);
+
+impl LocalClock {
+    pub fn of(zone: &str) -> Self {
+        Self(parse_zone(zone).unwrap_or(TimeZone::UTC))
+    }
+
+    pub fn second(&self, time: Time) -> String {
+        time.in_zone(&self.0).strftime("%a %Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+}
+
+/// A dash for what is not known.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// Text from a file or a request, without the control characters that a terminal would obey.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn entry_name(entry: &Entry) -> String {
+    let kind = match entry.kind {
+        EntryKind::Session => "session",
+        EntryKind::Window => "window",
+        EntryKind::Event => "event",
+    };
+    format!("{kind} {}", plain(&entry.name))
+}
+
+pub fn entries(entries: &[Entry], zone: &str) -> String {
+    if entries.is_empty() {
+        return "Nothing is on the calendar.".into();
+    }
+    let clock = LocalClock::of(zone);
+    let row = |entry: &Entry| {
+        vec![
+            clock.second(entry.start),
+            span::show(entry.end.since(entry.start)).to_string(),
+            entry_name(entry),
+            asks(&entry.floor),
+        ]
+    };
+    table(&["START", "LASTS", "WHAT", "ASKS FOR"], entries.iter().map(row))
+}
+
+fn asks(floor: &Floor) -> String {
+    let parts = [
+        floor.serving.any().then(|| format!("{} serving", floor.serving)),
+        floor.warm.any().then(|| format!("{} warm", floor.warm)),
+        floor.peak.map(|peak| format!("a peak of {peak}")),
+        floor.no_scale_in.then(|| "no scale-in".into()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,118 @@
+use super::*;
+
+const POOL: &str = "[pool.orders]\ncapacity = 500\nmax = 40\n";
+const PROVIDER: &str = "[pool.orders.provider]\nkind = \"process\"\ncommand = [\"app\"]\n";
+
+fn parse(text: &str) -> Result<Config> {
+    Config::parse(text, Path::new("w.toml"), Path::new("/nowhere"))
+}
+
+/// The error for a config with these lines from line 4, inside the pool's table.
+fn error(lines: &str) -> String {
+    format!("{:#}", parse(&format!("{POOL}{lines}\n{PROVIDER}")).unwrap_err())
+}
+
+#[test]
+fn every_example_loads() {
+    let files =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
+    assert!(examples.len() >= 3);
+    for path in examples {
+        Config::load(&path).unwrap();
+    }
+}
+
+#[test]
+fn rule_14_everything_listens_on_loopback_unless_it_is_guarded() {
+    let config = parse(&format!("{POOL}{PROVIDER}")).unwrap();
+    let BalancerConfig::Builtin(builtin) = &config.pools["orders"].wiring.balancer else { panic!() };
+    assert!([config.api.listen, config.statsd.listen, builtin.listen].iter().all(|address| address.ip().is_loopback()));
+    assert!(
+        error("[api]\nlisten = '0.0.0.0:1'")
+            .starts_with("w.toml:5: api.listen: listening on 0.0.0.0:1, beyond loopback")
+    );
+    assert!(error("[statsd]\nlisten = '0.0.0.0:1'").contains("list the senders in `allow`"));
+}
+
+#[test]
+fn rule_14_an_error_does_not_repeat_a_secret() {
+    for lines in ["[api]\ntoken = 'hunter2'", "[api]\ntoken = hunter2"] {
+        assert!(!error(lines).contains("hunter2"));
+    }
+}
+
+#[test]
+fn an_error_names_the_file_line_key_and_fix() {
+    let cases = [
+        ("objectiv = 99", "w.toml:4: pool.orders.objectiv: unknown key; did you mean `objective`?"),
+        ("objective = 100", "w.toml:4: pool.orders.objective: give a percentage from 50 to under 100"),
+        ("min = '2'", "w.toml:4: pool.orders.min: found string \"2\", but give a whole number"),
+        ("min = 50", "w.toml:3: pool.orders.max: must be at least 1 and at least `min`"),
+        ("boot = 90", "w.toml:4: pool.orders.boot: found integer `90`, expected a duration in quotes"),
+        ("boot = 90s", "w.toml:4: boot: "),
+        ("timezone = 'New York'", "w.toml:4: pool.orders.timezone: \"New York\" is not a time zone; use an IANA name"),
+        ("exchange = 'NYSE'", "w.toml:4: pool.orders.exchange: NYSE is not built in; use one of XETR"),
+        ("events = 'none.csv'", "w.toml:4: pool.orders.events: cannot read /nowhere/none.csv"),
+        ("[pool.orders.rules]\nsurge_ratio = 0.5", "w.toml:5: pool.orders.rules.surge_ratio: must be above 1"),
+        (
+            "[pool.orders.balancer]\nkind = 'haprox'",
+            "w.toml:5: pool.orders.balancer.kind: unknown kind; did you mean `haproxy`?",
+        ),
+        ("[pool.orders.balancer]\nlisten = '127.0.0.1:1'", "w.toml:4: pool.orders.balancer: add a `kind`"),
+        (
+            "[pool.orders.balancer]\nkind = 'haproxy'\nsocket = []",
+            "w.toml:6: pool.orders.balancer.socket: unknown key; did you mean `sockets`?",
+        ),
+        (
+            "[pool.orders.balancer]\nkind = 'haproxy'\nsockets = ['s']",
+            "w.toml:4: pool.orders.balancer: `backend` is missing",
+        ),
+        (
+            "balancer = { kind = 'haproxy', sockets = ['s'], backend = 'b' }",
+            "w.toml:4: pool.orders.balancer.files: a reload",
+        ),
+        (
+            "balancer = { kind = 'haproxy', sockets = ['s'], backend = 'b;x' }",
+            "w.toml:4: pool.orders.balancer.backend: ",
+        ),
+        ("readiness = { kind = 'agent' }", "w.toml:4: pool.orders.readiness.kind: \"agent\" goes with {agent_port}"),
+    ];
+    for (lines, expected) in cases {
+        assert!(error(lines).starts_with(expected), "{}\nis not\n{expected}", error(lines));
+    }
+}
+
+#[test]
+fn a_window_that_cannot_work_is_refused() {
+    let second = |lines| {
+        error(&format!(
+            "exchange = 'XNYS'\n[[pool.orders.window]]\nat = 'open'\nduration = '1h'\nwarm = 1\n[[pool.orders.window]]\n{lines}"
+        ))
+    };
+    let cases = [
+        (
+            "cron = '0 9 30 2 *'\nduration = '1h'\nwarm = 1",
+            "w.toml:10: pool.orders.window[2].cron: \"0 9 30 2 *\" can never fire",
+        ),
+        ("at = 'reopen'\nduration = '1h'\nwarm = 1", "w.toml:10: pool.orders.window[2].at: can never fire"),
+        ("at = 'open'\nduration = '1h'", "w.toml:9: pool.orders.window[2]: it asks for nothing"),
+        ("at = 'open'\nduration = '1h'\nwarm = 41", "w.toml:9: pool.orders.window[2]: it needs 41 instances"),
+    ];
+    for (lines, expected) in cases {
+        assert!(second(lines).starts_with(expected), "{}\nis not\n{expected}", second(lines));
+    }
+    assert!(
+        error("[[pool.orders.window]]\ncron = '0 9 * * *'\nduration = '1h'\nwarm = 1")
+            .contains("set the pool's `timezone`")
+    );
+}
+
+#[test]
+fn two_pools_cannot_share_a_balancer() {
+    let twin = format!("{POOL}{PROVIDER}").replace("orders", "twin");
+    assert!(
+        format!("{:#}", parse(&format!("{POOL}{PROVIDER}{twin}")).unwrap_err())
+            .contains("pool orders uses the same one")
+    );
+}

@@ -1,0 +1,143 @@
+//! The HTTP API. `docs/api.md` describes it.
+
+mod pools;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
+use axum::http::{StatusCode, header, request::Parts};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router, middleware};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use pools::{Explanation, PinRequest};
+
+use super::metrics::Snapshot;
+use super::runner::Handle;
+use super::views::PoolStatus;
+use crate::clock;
+use crate::http::{self, Guard};
+use crate::signal::statsd::Hub;
+use crate::store::Recorder;
+
+const BODY_LIMIT: usize = 1 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What the API shares with the rest of the daemon.
+pub struct Shared {
+    pub pools: ArcSwap<BTreeMap<Arc<str>, Handle>>,
+    pub guard: ArcSwap<Guard>,
+    pub hub: Hub,
+    pub recorder: Recorder,
+    pub reload_failed: AtomicBool,
+}
+
+impl Shared {
+    pub async fn statuses(&self) -> Vec<PoolStatus> {
+        let pools = self.pools.load_full();
+        let each = pools.values().map(|pool| pool.with(|runner| PoolStatus::of(runner, clock::now())));
+        futures_util::future::join_all(each).await.into_iter().flatten().collect()
+    }
+}
+
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: CancellationToken) {
+    let guarded = |State(shared): State<Arc<Shared>>, request, next| {
+        Guard::admit(State(Guard::clone(&shared.guard.load())), request, next)
+    };
+    let timed = async |request, next: middleware::Next| {
+        tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.map_err(|_| StatusCode::REQUEST_TIMEOUT)
+    };
+    let router = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/v1/statsd", post(statsd))
+        .route("/v1/pools", get(async |State(shared): State<Arc<Shared>>| Json(shared.statuses().await)))
+        .merge(pools::routes())
+        .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
+        .route("/health", get(async || "ok\n"))
+        .layer(middleware::from_fn(timed))
+        .layer(DefaultBodyLimit::max(BODY_LIMIT))
+        .with_state(shared);
+    let connection = |stream, peer: SocketAddr| {
+        http::serve(stream, tower::Layer::layer(&Extension(peer), router.clone()), stop.clone())
+    };
+    http::accept(listener, &stop, connection).await;
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Refusal> {
+    let snapshot = Snapshot {
+        pools: shared.statuses().await,
+        intake: shared.hub.intake(),
+        store_failing: shared.recorder.problem().is_some(),
+        store_dropped: shared.recorder.dropped(),
+        reload_failed: shared.reload_failed.load(Relaxed),
+    };
+    let page = snapshot.render().map_err(anyhow::Error::from)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
+}
+
+async fn statsd(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<SocketAddr>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<serde_json::Value>, BytesRejection> {
+    let body = body.inspect_err(|refusal| {
+        if refusal.status() == StatusCode::PAYLOAD_TOO_LARGE {
+            shared.hub.count_oversized();
+        }
+    })?;
+    // Each request may come from a new port, so the port cannot tell senders apart.
+    let malformed = shared.hub.ingest(Instant::now(), SocketAddr::new(peer.ip(), 0), &body);
+    Ok(Json(serde_json::json!({ "malformed": malformed })))
+}
+
+/// An error, as a status and a line of text.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn invalid(problem: impl Into<String>) -> Self {
+        Self(StatusCode::UNPROCESSABLE_ENTITY, problem.into())
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}"))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
+
+/// The pool that the path names.
+struct Named {
+    name: Arc<str>,
+    pool: Handle,
+    recorder: Recorder,
+}
+
+impl FromRequestParts<Arc<Shared>> for Named {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refusal> {
+        let path = Path::<Arc<str>>::from_request_parts(parts, shared).await;
+        let Path(name) = path.map_err(|rejection| Refusal(rejection.status(), rejection.body_text()))?;
+        let pools = shared.pools.load();
+        let pool = pools.get(&name).cloned().ok_or_else(|| {
+            let known = pools.keys().take(20).map(|name| &**name).collect::<Vec<_>>().join(", ");
+            Refusal(StatusCode::NOT_FOUND, format!("there is no pool {name:?}; the pools are {known}"))
+        })?;
+        Ok(Self { name, pool, recorder: shared.recorder.clone() })
+    }
+}

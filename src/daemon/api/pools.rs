@@ -1,0 +1,115 @@
+//! Looking at one pool, and overriding it by hand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Query;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+
+use super::{Named, Refusal, Shared};
+use crate::clock;
+use crate::daemon::views::PoolStatus;
+use crate::engine::Decision;
+use crate::planner::{Overrides, Pin};
+use crate::units::{Instances, Time, span};
+
+const LONGEST_PIN: Duration = span::DAY.saturating_mul(30);
+const MOST_DECISIONS: u32 = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct PinRequest {
+    /// Instances to keep serving
+    #[arg(long, required_unless_present = "warm")]
+    pub serving: Option<Instances>,
+    /// Instances to keep warm on top of those
+    #[arg(long)]
+    pub warm: Option<Instances>,
+    /// Hold exactly these counts, even if demand asks for more
+    #[arg(long, requires = "serving")]
+    #[serde(default)]
+    pub exact: bool,
+    /// When the pin expires
+    #[arg(long = "for", default_value = "1h", value_parser = span::parse)]
+    #[serde(rename = "for", with = "span")]
+    pub duration: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Explanation {
+    pub timezone: String,
+    /// Oldest first. The last is the one in force.
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Deserialize)]
+struct ExplainQuery {
+    at: Option<Time>,
+    limit: Option<u32>,
+}
+
+pub fn routes() -> Router<Arc<Shared>> {
+    Router::new()
+        .route("/v1/pools/{pool}", get(status))
+        .route("/v1/pools/{pool}/decisions", get(explain))
+        .route("/v1/pools/{pool}/pin", post(pin))
+        .route(
+            "/v1/pools/{pool}/pause",
+            post(async |named| change(named, "paused", |overrides| overrides.paused = true).await),
+        )
+        .route(
+            "/v1/pools/{pool}/resume",
+            post(async |named| change(named, "resumed", |overrides| *overrides = Overrides::default()).await),
+        )
+}
+
+async fn status(named: Named) -> Result<Json<PoolStatus>, Refusal> {
+    Ok(Json(named.pool.with(|runner| PoolStatus::with_instances(runner, clock::now())).await?))
+}
+
+async fn explain(
+    Named { name, pool, recorder }: Named,
+    Query(query): Query<ExplainQuery>,
+) -> Result<Json<Explanation>, Refusal> {
+    let (latest, status) =
+        pool.with(|runner| (runner.journal.latest().clone(), PoolStatus::of(runner, clock::now()))).await?;
+    let (until, limit) = (query.at.unwrap_or(latest.at), query.limit.unwrap_or(10).min(MOST_DECISIONS));
+    let mut decisions = recorder.with(move |store| store.decisions(&name, until, limit)).await?;
+    if query.at.is_none() && decisions.last().is_none_or(|stored| stored.at < latest.at) {
+        decisions.push(latest);
+    }
+    Ok(Json(Explanation { timezone: status.timezone, decisions }))
+}
+
+async fn pin(named: Named, Json(request): Json<PinRequest>) -> Result<Json<PoolStatus>, Refusal> {
+    let (serving, warm) = (request.serving.unwrap_or_default(), request.warm.unwrap_or_default());
+    let (min, max) = named.pool.with(|runner| (runner.settings.policy.min, runner.settings.policy.max)).await?;
+    if request.duration.is_zero() || request.duration > LONGEST_PIN {
+        return Err(Refusal::invalid("a pin lasts more than 0s and at most 30 days; for longer, raise `min`"));
+    } else if serving + warm > max {
+        return Err(Refusal::invalid(format!("that is {} instances, but the pool's max is {max}", serving + warm)));
+    } else if request.exact && serving < min {
+        return Err(Refusal::invalid(format!("that is {serving} serving, but the pool's min is {min}")));
+    }
+    let pin = Pin { serving, warm, exact: request.exact, until: clock::now() + request.duration };
+    change(named, "pinned", move |overrides| overrides.pin = Some(pin)).await
+}
+
+async fn change(
+    named: Named,
+    what: &str,
+    edit: impl FnOnce(&mut Overrides) + Send + 'static,
+) -> Result<Json<PoolStatus>, Refusal> {
+    let status = named.pool.with(|runner| {
+        edit(runner.engine.overrides());
+        runner.save();
+        PoolStatus::of(runner, clock::now())
+    });
+    let status = status.await?;
+    // Waits for the write, so that what was acknowledged survives a crash.
+    named.recorder.with(|_| Ok(())).await?;
+    tracing::info!(pool = &*named.name, "{what} by an operator");
+    Ok(Json(status))
+}

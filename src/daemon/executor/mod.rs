@@ -1,0 +1,125 @@
+//! Carries out the engine's steps. Each adapter runs in a task of its own with timeouts, and reports back, so
+//! that no outside call is ever made on the tick.
+
+mod balancers;
+mod instance;
+mod provider;
+mod signals;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::{mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::adapters::Adapters;
+use crate::engine::Tally;
+use crate::pool::{InstanceId, Inventory, Membership, Observation, Step};
+use crate::readiness::Prober;
+
+pub enum Report {
+    Observation(Observation),
+    Tally(Tally),
+    /// What is now wrong with a part, or that nothing is any longer.
+    Problem {
+        part: String,
+        problem: Option<String>,
+    },
+    /// Someone else's change, which has been undone.
+    Drift(String),
+}
+
+/// An adapter's way back to the pool's runner.
+#[derive(Clone)]
+struct Reporter(mpsc::Sender<Report>);
+
+impl Reporter {
+    async fn send(&self, report: Report) {
+        // The runner has gone only if this task is about to be ended too.
+        _ = self.0.send(report).await;
+    }
+
+    async fn observe(&self, observation: Observation) {
+        self.send(Report::Observation(observation)).await;
+    }
+
+    fn part(&self, name: String) -> Part {
+        Part { reporter: self.clone(), name, problem: None }
+    }
+}
+
+/// Reports a part's problem when it changes.
+struct Part {
+    reporter: Reporter,
+    name: String,
+    problem: Option<String>,
+}
+
+impl Part {
+    async fn set(&mut self, problem: Option<String>) {
+        if self.problem != problem {
+            self.problem.clone_from(&problem);
+            self.reporter.send(Report::Problem { part: self.name.clone(), problem }).await;
+        }
+    }
+
+    async fn call<T>(&mut self, limit: Duration, call: impl Future<Output = Result<T>>) -> Option<T> {
+        let outcome =
+            tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(anyhow!("it did not answer in time")));
+        self.set(outcome.as_ref().err().map(|error| format!("{error:#}"))).await;
+        outcome.ok()
+    }
+}
+
+/// Its tasks end when it is dropped.
+pub struct Executor {
+    reporter: Reporter,
+    orders: mpsc::UnboundedSender<provider::Order>,
+    membership: watch::Sender<Option<Membership>>,
+    prober: Option<Prober>,
+    instances: HashMap<InstanceId, instance::Attendant>,
+    _tasks: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Executor {
+    pub fn start(adapters: Adapters) -> (Self, mpsc::Receiver<Report>) {
+        let (reports, inbox) = mpsc::channel(1024);
+        let (reporter, (orders, queue), membership) =
+            (Reporter(reports), mpsc::unbounded_channel(), watch::Sender::new(None));
+        let mut tasks = vec![tokio::spawn(signals::run(adapters.signals, reporter.clone()))];
+        let prober = adapters.controls.map(|controls| {
+            tasks.push(tokio::spawn(provider::run(controls.provider, queue, reporter.clone())));
+            tasks.push(tokio::spawn(balancers::run(controls.balancers, membership.subscribe(), reporter.clone())));
+            controls.prober
+        });
+        let _tasks = tasks.into_iter().map(AbortOnDropHandle::new).collect();
+        (Self { reporter, orders, membership, prober, instances: HashMap::new(), _tasks }, inbox)
+    }
+
+    /// Probes exactly the instances that are listed and running.
+    pub fn attend(&mut self, inventory: &Inventory) {
+        let Some(prober) = &self.prober else { return };
+        let mut before = std::mem::take(&mut self.instances);
+        for machine in inventory.machines.iter().filter(|machine| !machine.parked) {
+            let start = || instance::Attendant::start(machine.clone(), prober.clone(), self.reporter.clone());
+            self.instances.insert(machine.id.clone(), before.remove(&machine.id).unwrap_or_else(start));
+        }
+    }
+
+    pub fn take(&self, step: Step) {
+        match step {
+            Step::Launch { token, count } => _ = self.orders.send(provider::Order::Launch { token, count }),
+            Step::Terminate(id) => _ = self.orders.send(provider::Order::Terminate(id)),
+            Step::Route(membership) => _ = self.membership.send_replace(Some(membership)),
+            Step::Switch { id, live, serial } => {
+                self.instances.get(&id).into_iter().for_each(|it| it.switch(live, serial))
+            }
+        }
+    }
+
+    /// What the instance, or the attempt to reach it, last had to say.
+    pub fn detail(&self, id: &InstanceId) -> Option<String> {
+        self.instances.get(id)?.detail()
+    }
+}

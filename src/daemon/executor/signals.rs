@@ -1,0 +1,52 @@
+//! Reads a pool's sources of demand ten times a second, and sums them.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tokio::time::MissedTickBehavior;
+
+use super::{Part, Report, Reporter};
+use crate::engine::Tally;
+use crate::signal::{self, Signal};
+
+const READ_EVERY: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_millis(400);
+/// A source that hangs is tried only this often, so that it seldom holds the others up.
+const REST: Duration = Duration::from_secs(2);
+
+struct Source {
+    signal: Box<dyn Signal>,
+    part: Part,
+    resting_until: Instant,
+}
+
+pub async fn run(signals: Vec<Box<dyn Signal>>, reporter: Reporter) {
+    let source =
+        |signal: Box<dyn Signal>| Source { part: reporter.part(signal.name()), signal, resting_until: Instant::now() };
+    let mut sources: Vec<Source> = signals.into_iter().map(source).collect();
+    let mut timer = tokio::time::interval(READ_EVERY);
+    timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut last = Instant::now();
+    loop {
+        timer.tick().await;
+        let tallies = join_all(sources.iter_mut().map(Source::read)).await;
+        let span = std::mem::replace(&mut last, Instant::now()).elapsed();
+        if let Some(tally) = signal::sum(&tallies, span) {
+            reporter.send(Report::Tally(tally)).await;
+        }
+    }
+}
+
+impl Source {
+    async fn read(&mut self) -> Option<Tally> {
+        let (began, failed_before) = (Instant::now(), self.part.problem.is_some());
+        if began < self.resting_until {
+            return None;
+        }
+        let tally = self.part.call(TIMEOUT, self.signal.read()).await;
+        if failed_before && began.elapsed() >= TIMEOUT {
+            self.resting_until = Instant::now() + REST;
+        }
+        tally.flatten()
+    }
+}

@@ -1,0 +1,122 @@
+//! Brings the daemon to a config. All that can fail is done first, so a bad config changes nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result, ensure};
+use tokio::net::UdpSocket;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::adapters::Adapters;
+use super::runner::Runner;
+use super::{Daemon, RunningPool, events_watch};
+use crate::config::{BalancerConfig, Config};
+use crate::engine::Mode;
+use crate::gateway::Gateway;
+use crate::store::PoolState;
+
+/// What a pool needs that the running one, if there is one, does not have.
+#[derive(Default)]
+struct Prepared {
+    gateway: Option<Gateway>,
+    adapters: Option<Adapters>,
+    state: PoolState,
+}
+
+impl Daemon {
+    pub async fn reload(&mut self, config: Result<Config>) {
+        let outcome = async { self.apply(config?).await }.await;
+        self.shared.reload_failed.store(outcome.is_err(), Relaxed);
+        match outcome {
+            Ok(()) => tracing::info!("the config has been reloaded"),
+            Err(error) => tracing::error!("the old config keeps running, as the new one is refused: {error:#}"),
+        }
+    }
+
+    pub(super) async fn apply(&mut self, config: Config) -> Result<()> {
+        ensure!(config.state_dir == self.config.state_dir, "a new `state_dir` needs a restart");
+        ensure!(config.api.listen == self.config.api.listen, "a new `api.listen` needs a restart");
+        ensure!(self.statsd.is_none() || config.statsd == self.config.statsd, "new [statsd] settings need a restart");
+        let mut statsd = None;
+        if self.statsd.is_none() && config.uses_statsd() {
+            let address = config.statsd.listen;
+            statsd =
+                Some(UdpSocket::bind(address).await.with_context(|| format!("cannot listen for StatsD on {address}"))?);
+        }
+        let mut prepared = Vec::new();
+        for name in config.pools.keys() {
+            prepared.push(self.prepare(name, &config).await.with_context(|| format!("pool {name}"))?);
+        }
+
+        if let Some(socket) = statsd {
+            let receiving = self.shared.hub.clone().receive(socket, config.statsd.allow.clone());
+            self.statsd = Some(AbortOnDropHandle::new(tokio::spawn(receiving)));
+        }
+        for (name, pool) in self.pools.extract_if(.., |name, _| !config.pools.contains_key(name)) {
+            tracing::warn!(pool = &*name, "it is no longer in the config; its instances are left running");
+            pool.close().await;
+        }
+        for (name, prepared) in config.pools.keys().zip(prepared) {
+            self.commit(name, &config, prepared).await;
+        }
+        self.shared
+            .pools
+            .store(Arc::new(self.pools.iter().map(|(name, pool)| (name.clone(), pool.handle.clone())).collect()));
+        self.shared.guard.store(Arc::new(config.api.guard.clone()));
+        self.config = config;
+        Ok(())
+    }
+
+    async fn prepare(&self, name: &Arc<str>, config: &Config) -> Result<Prepared> {
+        let (wiring, before) = (&config.pools[name].wiring, self.config.pools.get(name).map(|pool| &pool.wiring));
+        let mut prepared = Prepared::default();
+        if before == Some(wiring) {
+            return Ok(prepared);
+        }
+        let running = self.pools.get(name).and_then(|pool| pool.gateway.as_ref());
+        if let (Mode::Live, BalancerConfig::Builtin(builtin)) = (self.mode, &wiring.balancer) {
+            let same = matches!(before.map(|it| &it.balancer), Some(BalancerConfig::Builtin(old)) if old.listen == builtin.listen);
+            prepared.gateway = (!same).then(|| Gateway::start(builtin)).transpose()?;
+        }
+        if before.is_some() && self.mode == Mode::Live {
+            wiring.provider.check()?;
+        }
+        let gateway = prepared.gateway.as_ref().or(running);
+        prepared.adapters =
+            Some(Adapters::open(wiring, self.mode, &config.directory_of(name), gateway, &self.shared.hub)?);
+        if before.is_none() {
+            let name = name.clone();
+            prepared.state = self.shared.recorder.with(move |store| store.state(&name)).await?;
+        }
+        Ok(prepared)
+    }
+
+    async fn commit(&mut self, name: &Arc<str>, config: &Config, prepared: Prepared) {
+        let (wanted, Prepared { gateway, adapters, state }) = (&config.pools[name], prepared);
+        let settings = wanted.settings.clone();
+        let (handle, task, gateway) = match (self.pools.remove(name), adapters) {
+            (Some(running), adapters) => {
+                let update = running.handle.with(|runner| {
+                    runner.settings = settings;
+                    runner.apply_settings();
+                    adapters.into_iter().for_each(|adapters| runner.rewire(adapters));
+                });
+                _ = update.await;
+                (running.handle, running.task, gateway.or(running.gateway))
+            }
+            (None, Some(adapters)) => {
+                let (handle, task) =
+                    Runner::start(name.clone(), self.mode, settings, state, adapters, self.shared.recorder.clone());
+                (handle, task, gateway)
+            }
+            (None, None) => return,
+        };
+        let gateway = match &wanted.wiring.balancer {
+            BalancerConfig::Builtin(builtin) => gateway.inspect(|gateway| gateway.set_timeout(builtin.timeout)),
+            _ => None,
+        };
+        let follow = |file| AbortOnDropHandle::new(tokio::spawn(events_watch::follow(file, handle.clone())));
+        let _events = wanted.events_file.clone().map(follow);
+        self.pools.insert(name.clone(), RunningPool { handle, task, gateway, _events });
+    }
+}

@@ -1,0 +1,177 @@
+//! One pool's loop: it feeds the engine with reports and the time, and hands its steps to the executor.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::adapters::Adapters;
+use super::executor::{Executor, Report};
+use super::journal::Journal;
+use crate::calendar::{Calendar, Events};
+use crate::clock;
+use crate::engine::{Engine, Mode, Settings};
+use crate::pool::Observation;
+use crate::store::{PoolState, Record, Recorder};
+use crate::units::span::SECOND;
+
+type Job = Box<dyn FnOnce(&mut Runner) + Send>;
+
+pub struct Runner {
+    pub mode: Mode,
+    pub engine: Engine,
+    pub executor: Executor,
+    pub journal: Journal,
+    /// As in the config. The engine's calendar also has the events that were added through the API.
+    pub settings: Settings,
+    pub state: PoolState,
+    pub problems: BTreeMap<String, String>,
+    pub drifts: u64,
+    reports: mpsc::Receiver<Report>,
+    stopping: bool,
+}
+
+/// The way in to a running pool.
+#[derive(Clone)]
+pub struct Handle(mpsc::Sender<Job>);
+
+impl Handle {
+    /// Runs `job` between two of the pool's decisions, so it must be quick.
+    pub async fn with<T: Send + 'static>(&self, job: impl FnOnce(&mut Runner) -> T + Send + 'static) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        _ = self.0.send(Box::new(move |runner| _ = reply.send(job(runner)))).await;
+        answer.await.ok().context("the pool has stopped")
+    }
+
+    pub async fn stop(&self) {
+        _ = self.with(|runner| runner.stopping = true).await;
+    }
+}
+
+impl Runner {
+    pub fn start(
+        name: Arc<str>,
+        mode: Mode,
+        settings: Settings,
+        state: PoolState,
+        adapters: Adapters,
+        recorder: Recorder,
+    ) -> (Handle, JoinHandle<()>) {
+        let (executor, reports) = Executor::start(adapters);
+        let mut runner = Self {
+            mode,
+            engine: Engine::new(settings.clone(), mode, state.engine.clone()),
+            executor,
+            journal: Journal::new(name, recorder),
+            settings,
+            state,
+            problems: BTreeMap::new(),
+            drifts: 0,
+            reports,
+            stopping: false,
+        };
+        runner.apply_settings();
+        let (jobs, inbox) = mpsc::channel(64);
+        (Handle(jobs), tokio::spawn(runner.run(inbox)))
+    }
+
+    /// Follows a change to `settings`, or to the events in `state`.
+    pub fn apply_settings(&mut self) {
+        let configured = &self.settings.calendar;
+        let events = Events::new([configured.events.all(), &self.state.events].concat());
+        let calendar = Arc::new(Calendar { events, ..Calendar::clone(configured) });
+        self.engine.reconfigure(Settings { calendar, ..self.settings.clone() });
+        self.save();
+    }
+
+    pub fn rewire(&mut self, adapters: Adapters) {
+        (self.executor, self.reports) = Executor::start(adapters);
+        self.problems.clear();
+        self.engine.readopt();
+    }
+
+    pub fn save(&mut self) {
+        self.state.engine = self.engine.memory();
+        self.journal.record(Record::State(self.state.clone()));
+    }
+
+    pub fn set_problem(&mut self, part: String, problem: Option<String>) {
+        let pool = self.journal.pool();
+        match problem {
+            Some(problem) if self.problems.get(&part) != Some(&problem) => {
+                tracing::warn!(pool, "{part}: {problem}");
+                self.problems.insert(part, problem);
+            }
+            None if self.problems.remove(&part).is_some() => tracing::info!(pool, "{part}: working again"),
+            _ => {}
+        }
+    }
+
+    async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
+        let mut tick = Box::pin(next_second());
+        while !self.stopping {
+            tokio::select! {
+                biased;
+                () = &mut tick => {
+                    tick.set(next_second());
+                    self.tick();
+                }
+                Some(job) = jobs.recv() => job(&mut self),
+                Some(report) = self.reports.recv() => {
+                    let mut urgent = self.absorb(report);
+                    for _ in 0..self.reports.len() {
+                        urgent |= self.reports.try_recv().is_ok_and(|report| self.absorb(report));
+                    }
+                    if urgent {
+                        self.decide();
+                    }
+                }
+            }
+        }
+        self.journal.record(Record::History(self.engine.finish().into_iter().collect()));
+        self.save();
+    }
+
+    fn tick(&mut self) {
+        if let Some(bucket) = self.engine.tick(clock::now()) {
+            self.journal.record(Record::History(vec![bucket]));
+        }
+        self.decide();
+    }
+
+    /// Says whether it calls for a decision now.
+    fn absorb(&mut self, report: Report) -> bool {
+        match report {
+            Report::Tally(tally) => return self.engine.count(clock::now(), tally),
+            Report::Observation(observation) => {
+                if let Observation::Inventory(inventory) = &observation {
+                    self.executor.attend(inventory);
+                }
+                return self.engine.observe(clock::now(), observation);
+            }
+            Report::Problem { part, problem } => self.set_problem(part, problem),
+            Report::Drift(change) => {
+                self.drifts += 1;
+                tracing::warn!(pool = self.journal.pool(), "reconciled a change by someone else: {change}");
+            }
+        }
+        false
+    }
+
+    fn decide(&mut self) {
+        let mut decision = self.engine.decide(clock::now());
+        decision.steps.drain(..).for_each(|step| self.executor.take(step));
+        self.journal.note(decision);
+        if self.engine.memory() != self.state.engine {
+            self.save();
+        }
+    }
+}
+
+/// Ticks fall on the wall clock's seconds, as the calendar's entries do.
+fn next_second() -> tokio::time::Sleep {
+    let now = clock::now();
+    tokio::time::sleep(((now + SECOND / 10).floor(SECOND) + SECOND).since(now))
+}

@@ -1,0 +1,111 @@
+//! What the API says of a pool. The commands print these same types.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::runner::Runner;
+use crate::calendar::Entry;
+use crate::census::Census;
+use crate::engine::Mode;
+use crate::planner::{Overrides, Targets};
+use crate::pool::{Instance, InstanceId, Phase, Vitals};
+use crate::reason::Reason;
+use crate::units::{Instances, Rate, Time, span};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PoolStatus {
+    pub name: String,
+    pub mode: Mode,
+    /// When the pool last decided.
+    pub at: Time,
+    pub timezone: String,
+    pub demand: Option<Rate>,
+    pub capacity: Rate,
+    /// What an instance managed under strain, while that is less than was stated.
+    pub measured_capacity: Option<Rate>,
+    #[serde(with = "span")]
+    pub boot: Duration,
+    #[serde(with = "span")]
+    pub activate: Duration,
+    pub targets: Targets,
+    pub fleet: Census,
+    #[serde(flatten)]
+    pub overrides: Overrides,
+    /// The next session, window or event to start.
+    pub next: Option<Entry>,
+    pub reasons: Vec<Reason>,
+    pub problems: BTreeMap<String, String>,
+    pub launch_failures: u64,
+    /// Changes by others that were found and undone.
+    pub drifts: u64,
+    /// Only when one pool is asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<InstanceStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InstanceStatus {
+    pub id: InstanceId,
+    pub address: SocketAddr,
+    pub phase: Phase,
+    pub since: Time,
+    pub well: bool,
+    pub outdated: bool,
+    pub in_flight: u64,
+    #[serde(flatten)]
+    pub vitals: Vitals,
+    pub detail: Option<String>,
+}
+
+impl PoolStatus {
+    pub fn of(runner: &Runner, now: Time) -> Self {
+        let (planner, latest) = (runner.engine.planner(), runner.journal.latest());
+        let (policy, calendar) = (planner.policy(), planner.calendar());
+        let upcoming = |within| calendar.entries(now, now + within).into_iter().find(|entry| entry.start > now);
+        let store = runner.journal.recorder().problem().map(|problem| ("the store".into(), problem));
+        Self {
+            name: runner.journal.pool().into(),
+            mode: runner.mode,
+            at: latest.at,
+            timezone: calendar.zone_name().into(),
+            demand: latest.demand,
+            capacity: policy.capacity,
+            measured_capacity: planner.measured_capacity(),
+            boot: policy.delays.boot,
+            activate: policy.delays.activate,
+            targets: latest.targets,
+            fleet: runner.engine.census(),
+            overrides: planner.overrides,
+            next: [span::HOUR, 10 * span::DAY].into_iter().find_map(upcoming),
+            reasons: latest.reasons.clone(),
+            problems: runner.problems.clone().into_iter().chain(store).collect(),
+            launch_failures: runner.engine.pool().launch_failures(),
+            drifts: runner.drifts,
+            instances: Vec::new(),
+        }
+    }
+
+    pub fn with_instances(runner: &Runner, now: Time) -> Self {
+        let status = |instance: &Instance| InstanceStatus {
+            id: instance.id().clone(),
+            address: instance.machine.address,
+            phase: instance.phase,
+            since: instance.since,
+            well: instance.is_well(now),
+            outdated: instance.machine.outdated,
+            in_flight: instance.route.in_flight,
+            vitals: instance.vitals,
+            detail: runner.executor.detail(instance.id()),
+        };
+        Self { instances: runner.engine.pool().instances().map(status).collect(), ..Self::of(runner, now) }
+    }
+
+    /// Instances that are wanted, even beyond `max`, and are neither running nor booting.
+    pub fn shortfall(&self) -> Instances {
+        let capped = |reason: &Reason| if let Reason::Capped { wanted, .. } = reason { Some(*wanted) } else { None };
+        self.reasons.iter().find_map(capped).unwrap_or(self.targets.total()) - self.fleet.busy() - self.fleet.warm
+    }
+}

@@ -1,0 +1,93 @@
+//! The built-in load balancer: HTTP/1.1 with streaming, keep-alive and WebSockets, to the least loaded instance.
+
+mod adapter;
+mod backend;
+mod headers;
+mod meter;
+mod proxy;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::balancer::Balancer;
+use crate::http;
+use crate::signal::Signal;
+use crate::units::span;
+use backend::Backends;
+use meter::{Metered, Totals};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    /// How long an instance may take to start its reply.
+    #[serde(with = "span")]
+    pub timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 8080).into(), timeout: span::MINUTE }
+    }
+}
+
+/// Listens until it is dropped or closed.
+pub struct Gateway {
+    address: SocketAddr,
+    backends: Arc<Backends>,
+    totals: Arc<Totals>,
+    stop: DropGuard,
+    serving: JoinHandle<()>,
+}
+
+impl Gateway {
+    pub fn start(config: &Config) -> Result<Self> {
+        let listener = http::listen(config.listen)?;
+        let address = listener.local_addr()?;
+        let (backends, totals) = (Arc::new(Backends::new(config.timeout)), Arc::new(Totals::default()));
+        let stop = CancellationToken::new();
+        let serving = tokio::spawn({
+            let (backends, totals, stop) = (backends.clone(), totals.clone(), stop.clone());
+            async move {
+                // Clients wait in the kernel's queue, rather than be refused, while a new controller adopts.
+                stop.run_until_cancelled(backends.first_membership()).await;
+                let connection = |stream, peer: SocketAddr| {
+                    let (backends, client) = (backends.clone(), headers::Client::new(peer.ip()));
+                    let proxy =
+                        tower::service_fn(move |request| proxy::forward(backends.clone(), client.clone(), request));
+                    http::serve(stream, Metered::new(proxy, totals.clone()), stop.clone())
+                };
+                http::accept(listener, &stop, connection).await;
+            }
+        });
+        Ok(Self { address, backends, totals, stop: stop.drop_guard(), serving })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn set_timeout(&self, timeout: Duration) {
+        self.backends.timeout.store(Arc::new(timeout));
+    }
+
+    pub fn balancer(&self) -> Box<dyn Balancer> {
+        Box::new(adapter::Routes { address: self.address, backends: self.backends.clone() })
+    }
+
+    pub fn signal(&self) -> Box<dyn Signal> {
+        Box::new(adapter::Demand::new(self.totals.clone()))
+    }
+
+    /// Stops listening, and ends when the requests in flight have.
+    pub async fn close(self) {
+        drop(self.stop);
+        _ = self.serving.await;
+    }
+}

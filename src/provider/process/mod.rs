@@ -1,0 +1,144 @@
+//! Instances as local processes. They outlive the controller, and the next one adopts them from their records.
+
+mod identity;
+mod ports;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::Provider;
+use crate::pool::{InstanceId, Inventory};
+use crate::units::{Instances, span};
+use identity::Birth;
+use worker::Worker;
+
+pub const PORT: &str = "{port}";
+pub const AGENT_PORT: &str = "{agent_port}";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub directory: PathBuf,
+    pub host: IpAddr,
+    /// Below the range that the kernel hands to outgoing connections, which could take a port during a boot.
+    pub ports: (u16, u16),
+    /// From SIGTERM to SIGKILL.
+    #[serde(with = "span")]
+    pub stop_timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            directory: PathBuf::new(),
+            host: Ipv4Addr::LOCALHOST.into(),
+            ports: (20_000, 29_999),
+            stop_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Config {
+    pub fn mentions(&self, placeholder: &str) -> bool {
+        self.command.iter().chain(self.env.values()).any(|word| word.contains(placeholder))
+    }
+
+    pub fn program(&self) -> Result<PathBuf> {
+        let name = self.command.first().context("the command is empty")?;
+        let path = self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+        which::which_in(name, path, &self.directory)
+            .ok()
+            .with_context(|| format!("{name:?} is not an executable file in {} or on PATH", self.directory.display()))
+    }
+
+    /// Changes when a new launch would differ from the running ones. A digest, since `env` may hold secrets.
+    fn version(&self) -> String {
+        let digest = Sha256::digest(serde_json::json!([self.command, self.env, self.directory]).to_string());
+        digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+pub struct Processes {
+    config: Config,
+    directory: PathBuf,
+    /// None until the records have been read.
+    workers: Option<BTreeMap<InstanceId, Worker>>,
+    /// Process groups that have had SIGTERM, and when they get SIGKILL.
+    stopping: Vec<(Pid, Instant)>,
+}
+
+impl Processes {
+    pub fn new(config: Config, directory: PathBuf) -> Self {
+        Self { config, directory, workers: None, stopping: Vec::new() }
+    }
+
+    fn workers(&mut self) -> Result<&mut BTreeMap<InstanceId, Worker>> {
+        let workers = self.workers.take().map_or_else(|| Worker::adopt_all(&self.directory), Ok)?;
+        Ok(self.workers.insert(workers))
+    }
+
+    fn stop(&mut self, group: Pid) {
+        if !self.stopping.iter().any(|(other, _)| *other == group) && kill_process_group(group, Signal::TERM).is_ok() {
+            self.stopping.push((group, Instant::now() + self.config.stop_timeout));
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Processes {
+    async fn list(&mut self) -> Result<Inventory> {
+        let version = self.config.version();
+        let workers = self.workers()?;
+        let births = Birth::of(workers.values().filter_map(Worker::adopted_pid))?;
+        let (mut inventory, mut orphaned) = (Inventory::default(), Vec::new());
+        workers.retain(|id, worker| {
+            let Some(exit) = worker.exit(&births) else {
+                worker.tend_files();
+                inventory.machines.push(worker.machine(&version));
+                return true;
+            };
+            inventory.exits.insert(id.clone(), worker.clean_up(exit));
+            orphaned.extend(worker.group());
+            false
+        });
+        // What a worker started goes with it.
+        orphaned.into_iter().for_each(|group| self.stop(group));
+        self.stopping.retain(|&(group, deadline)| {
+            let overdue = Instant::now() >= deadline;
+            if overdue {
+                _ = kill_process_group(group, Signal::KILL);
+            }
+            !overdue && test_kill_process_group(group).is_ok()
+        });
+        Ok(inventory)
+    }
+
+    async fn launch(&mut self, count: Instances) -> Result<()> {
+        self.workers()?;
+        for _ in 0..count.0 {
+            let worker = Worker::launch(&self.config, &self.directory).await?;
+            self.workers()?.insert(worker.id().clone(), worker);
+        }
+        Ok(())
+    }
+
+    async fn terminate(&mut self, id: &InstanceId) -> Result<()> {
+        if let Some(group) = self.workers()?.get_mut(id).and_then(Worker::dismiss) {
+            self.stop(group);
+        }
+        Ok(())
+    }
+}

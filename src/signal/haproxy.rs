@@ -1,0 +1,43 @@
+//! Demand from one HAProxy node's counters for the pool's backend. A frontend's would include other pools.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Counters, Differ, Signal};
+use crate::balancer::haproxy::{Socket, Stats};
+use crate::engine::Tally;
+
+pub struct BackendCounters {
+    stats: Stats,
+    differ: Differ,
+}
+
+impl BackendCounters {
+    pub fn new(socket: Socket, backend: &str) -> Self {
+        Self { stats: Stats::new(socket, backend), differ: Differ::default() }
+    }
+}
+
+#[async_trait]
+impl Signal for BackendCounters {
+    fn name(&self) -> String {
+        format!("counters of {}", self.stats.socket)
+    }
+
+    async fn read(&mut self) -> Result<Option<Tally>> {
+        let row = self.stats.backend().await?;
+        if self.stats.take_restart() {
+            self.differ = Differ::default();
+        }
+        let replies = [row.hrsp_1xx, row.hrsp_2xx, row.hrsp_3xx, row.hrsp_4xx, row.hrsp_5xx];
+        let counters = Counters {
+            offered: row.stot.unwrap_or(0),
+            completed: replies.into_iter().flatten().sum(),
+            failed: row.hrsp_5xx.unwrap_or(0),
+        };
+        let latency = row.rtime.map(|reply| Duration::from_millis(reply + row.qtime.unwrap_or(0)));
+        Ok(self.differ.tally(counters).map(|tally| Tally { latency, queueing: row.qcur > Some(0), ..tally }))
+    }
+}

@@ -1,0 +1,17 @@
+//! Tests against real programs, on loopback. Each module is named after the program that it exercises.
+
+mod agent;
+mod builtin;
+mod controller;
+mod demo;
+mod haproxy;
+mod prometheus;
+mod simulate;
+mod statsd;
+mod support;
+
+#[test]
+#[ignore = "not a test: the other tests start this binary again, with this name, as their application"]
+fn application() {
+    support::app::run_if_asked();
+}

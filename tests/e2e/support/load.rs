@@ -1,0 +1,86 @@
+//! An open-loop load that remembers every failure, and which instances answered.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+/// A load that is forgotten ends by itself.
+const LONGEST: Duration = Duration::from_secs(240);
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    pub served: u64,
+    pub failures: Vec<String>,
+    /// When each instance first answered.
+    pub instances: HashMap<SocketAddr, Instant>,
+}
+
+pub struct Load {
+    tally: Arc<Mutex<Tally>>,
+    requests: TaskTracker,
+    sender: AbortOnDropHandle<()>,
+}
+
+impl Load {
+    /// Spreads `rate` requests a second over the balancers.
+    pub fn start(balancers: &[SocketAddr], rate: u32) -> Self {
+        Self::start_at(Instant::now(), balancers, rate)
+    }
+
+    pub fn start_at(start: Instant, balancers: &[SocketAddr], rate: u32) -> Self {
+        let (tally, requests, client) = (Arc::<Mutex<Tally>>::default(), TaskTracker::new(), super::client());
+        let (balancers, shared, tracker) = (balancers.to_vec(), tally.clone(), requests.clone());
+        let sender = tokio::spawn(async move {
+            for (index, balancer) in (0..rate * LONGEST.as_secs() as u32).zip(balancers.iter().cycle()) {
+                tokio::time::sleep_until((start + Duration::from_secs(1) * index / rate).into()).await;
+                tracker.spawn(order(client.get(format!("http://{balancer}/order")), shared.clone()));
+            }
+        });
+        Self { tally, requests, sender: AbortOnDropHandle::new(sender) }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally.lock().unwrap().clone()
+    }
+
+    /// Waits until so many more requests have had their answers.
+    pub async fn carry(&self, requests: u64) {
+        let answered = || Some(self.tally()).map(|tally| tally.served + tally.failures.len() as u64).unwrap();
+        let goal = answered() + requests;
+        super::until("the requests are answered", async || answered() >= goal).await;
+    }
+
+    pub async fn finish(self) -> Tally {
+        self.sender.abort();
+        self.requests.close();
+        self.requests.wait().await;
+        self.tally()
+    }
+
+    pub async fn assert_none_failed(self) -> Tally {
+        let tally = self.finish().await;
+        assert!(
+            tally.failures.is_empty(),
+            "{} requests failed, the first with {}",
+            tally.failures.len(),
+            tally.failures[0]
+        );
+        assert!(tally.served > 0);
+        tally
+    }
+}
+
+async fn order(request: reqwest::RequestBuilder, tally: Arc<Mutex<Tally>>) {
+    let reply = async { request.send().await?.error_for_status()?.text().await }.await;
+    let mut tally = tally.lock().unwrap();
+    match reply {
+        Ok(instance) => {
+            tally.served += 1;
+            tally.instances.entry(instance.parse().unwrap()).or_insert_with(Instant::now);
+        }
+        Err(error) => tally.failures.push(format!("{error:?} at {}", warmfront::clock::now())),
+    }
+}

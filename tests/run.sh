@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Runs every test, after installing from Debian whatever they need that is missing.
+# Arguments go to the test binaries: `tests/run.sh haproxy::` runs one module.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH="$PATH:/usr/sbin"
+
+missing=()
+for need in cc:build-essential haproxy:haproxy promtool:prometheus prometheus:prometheus; do
+  command -v "${need%%:*}" >/dev/null || missing+=("${need##*:}")
+done
+if ((${#missing[@]})); then
+  as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+fi
+
+# The end-to-end tests mostly wait, so more of them than there are cores can run at once.
+exec cargo test --locked --no-fail-fast -- --test-threads=4 "$@"
