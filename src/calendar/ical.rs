@@ -25,7 +25,9 @@ struct Moment {
 }
 
 pub fn read(text: &str, zone: &TimeZone, period: Range<Time>) -> Result<Vec<Event>> {
-    let text = unfold(text.trim());
+    let lines = text.trim().split(['\r', '\n']).filter(|line| !line.is_empty());
+    let unfolded = unfold(&lines.collect::<Vec<_>>().join("\r\n"));
+    let text = unfolded.lines().map(str::trim_end).collect::<Vec<_>>().join("\r\n");
     ensure!(text.to_uppercase().ends_with("END:VCALENDAR"), "the calendar is cut short: it lacks END:VCALENDAR");
     let calendar = read_calendar(&text).map_err(|error| {
         anyhow!("this is not valid iCalendar: {}", error.lines().take(2).collect::<Vec<_>>().join(" "))

@@ -36,7 +36,7 @@ fn events(text: &str) -> anyhow::Result<Vec<Event>> {
 
 fn ical(bodies: &[&str]) -> anyhow::Result<Vec<Event>> {
     let events_text: String = bodies.iter().map(|body| format!("BEGIN:VEVENT\n{body}\nEND:VEVENT\n")).collect();
-    events(&format!("BEGIN:VCALENDAR\nVERSION:2.0\n{events_text}END:VCALENDAR\n").replace('\n', "\r\n"))
+    events(&format!("BEGIN:VCALENDAR\nVERSION:2.0\n{events_text}END:VCALENDAR\n").replace('\n', " \r\n"))
 }
 
 fn starts(events: &[Event]) -> Vec<String> {
@@ -158,8 +158,10 @@ fn an_event_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_bad_event_names_its_line() {
     let error = |text| format!("{:#}", events(text).unwrap_err());
+    assert!(error("").contains("it is empty"), "a failed export must not cancel every event");
+    assert!(error("time,name,duration\n4 Jan 2027,sale,10m").contains("no column holds a date"));
     assert!(error("time,name,duration\r\n\r\n2027-01-04T15:00:00Z,sale,10\r\n").starts_with("line 3: \"10\" is not a"));
-    assert!(error("time,name,duration\n01/02/2027 10:00,sale,10m\n").contains("only one way"));
+    assert!(error("time,name,duration\n01/02/2027 10:00,sale,10m\n").contains("with the year first"));
     assert!(error("time,name,duration,peek\n2027-01-04T15:00:00Z,sale,10m,5\n").contains("\"peek\""));
 }
 

@@ -58,7 +58,7 @@ impl<'a> Document<'a> {
     pub fn parse(text: &'a str, name: &'a Path) -> anyhow::Result<Self> {
         let root = DeTable::parse(text).map_err(|error| {
             let line = line_at(text, error.span().map_or(0, |span| span.start));
-            let written = text.lines().nth(line - 1).unwrap_or_default();
+            let written = text.lines().nth(line - 1).and_then(|line| line.split('\r').next()).unwrap_or_default();
             let key = written.split_once('=').map(|(key, _)| format!(" {}:", key.trim())).unwrap_or_default();
             let hint = if key.is_empty() { "" } else { "; text and durations go in straight quotes, as in \"90s\"" };
             let hint = if error.message().contains("duplicate") { "; remove one of the two" } else { hint };

@@ -248,7 +248,7 @@ mod tests {
         assert!(error("time,requests\n1799074800,60\n1799074860,60").contains("--unit count"));
         assert!(error("time,rate\n01/02/2027 10:00,1").contains("--time-format"));
         assert!(error("date,open,close\n2027-01-04,09:01:00,1,2").contains("disagree"));
-        assert!(error("14400464,1674100,100\n14400465,1674100,1400").contains("no row holds a time"));
+        assert!(error("14400464,1674100,100\n14400465,1674100,1400").contains("no column holds a date"));
         assert!(error("time,rate\n2027-01-04 10:00,1\n9999-01-01 00:00,1").starts_with("line 3"));
         assert!(error("time,rate\n2027-01-04 10:00,1\n2027-01-04 10:01,lots").contains("\"lots\" is not a number"));
     }

@@ -6,7 +6,7 @@ mod stamp;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::StringRecord;
 
 pub use number::NumberReader;
@@ -51,6 +51,10 @@ impl<'a> Table<'a> {
         let (mut names, mut first) = (Vec::new(), StringRecord::new());
         for _ in 0..HEAD_LINES {
             if !read_filled(&mut reader, &mut first)? {
+                ensure!(!names.is_empty(), "it is empty; it needs at least a header");
+                if names.iter().any(|name: &String| name.contains(|c: char| c.is_ascii_digit())) {
+                    break;
+                }
                 return Ok(Self { text, reader, delimiter, names, first_taken: true, current: first.clone(), first });
             }
             let filled = first.iter().filter(|cell| !cell.trim().is_empty()).count();
@@ -61,7 +65,7 @@ impl<'a> Table<'a> {
             }
             names = if filled < 2 && first.len() > 1 { Vec::new() } else { first.iter().map(normalised).collect() };
         }
-        bail!("no column holds a date in the first {HEAD_LINES} rows; write times like 2027-01-04T14:30:00Z")
+        bail!("no column holds a date in its first rows; write times like 2027-01-04 09:30:00")
     }
 
     pub fn names(&self) -> &[String] {

@@ -10,7 +10,8 @@ use crate::units::Time;
 
 /// Unix seconds from 1985 to 2100. Smaller numbers are counts or times of day, not dates.
 const PLAUSIBLE: std::ops::Range<f64> = 473_385_600.0..4_102_444_800.0;
-const YEAR_FIRST: [&str; 4] = ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%Y%m%d %H%M%S", "%Y-%m-%d %H:%M"];
+/// With the year last, day and month can be read two ways.
+const YEAR_FIRST: [&str; 5] = ["%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%Y/%m/%d", "%Y%m%d %H%M%S", "%Y-%m-%d %H:%M"];
 
 pub struct StampReader<'a> {
     zone: &'a TimeZone,
@@ -26,8 +27,9 @@ impl<'a> StampReader<'a> {
 
     /// Whether a cell is meant as a date, even if it then proves wrong or ambiguous.
     pub fn recognises(&self, cell: &str) -> bool {
-        let numbers = cell.split(['/', '.', '-', ' ', 'T', ',']).take(3).filter(|part| part.parse::<u16>().is_ok());
-        numbers.count() == 3 && !cell.contains(',') || self.parse(cell).is_ok()
+        let date = cell.split([' ', 'T', ',']).next().unwrap_or_default();
+        let parts = || date.split(['/', '.', '-']);
+        parts().count() == 3 && parts().all(|part| part.parse::<u16>().is_ok()) || self.parse(cell).is_ok()
     }
 
     pub fn read(&mut self, cell: &str) -> Result<Time> {
@@ -53,9 +55,9 @@ impl<'a> StampReader<'a> {
         }
         let local =
             cell.parse().ok().or_else(|| YEAR_FIRST.iter().find_map(|form| DateTime::strptime(form, cell).ok()));
-        self.local(local.ok_or_else(|| {
-            anyhow!("{cell:?} is not a time that can be read only one way; write it like 2027-01-04 09:30:00")
-        })?)
+        self.local(
+            local.ok_or_else(|| anyhow!("{cell:?} is not a time with the year first, such as 2027-01-04 09:30:00"))?,
+        )
     }
 
     /// When the clocks go back, a file in local time holds an hour twice; the order of rows tells them apart.
