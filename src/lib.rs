@@ -4,6 +4,8 @@
 #[deny(clippy::disallowed_methods)]
 pub mod calendar;
 pub mod census;
+#[deny(clippy::disallowed_methods)]
+pub mod forecast;
 pub mod history;
 #[deny(clippy::disallowed_methods)]
 pub mod planner;

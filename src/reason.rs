@@ -20,6 +20,16 @@ pub enum Reason {
         expected: Rate,
         total: Instances,
     },
+    Cliff {
+        largest: Rate,
+        total: Instances,
+    },
+    Unseen {
+        name: Arc<str>,
+        start: Time,
+        expected: Rate,
+        total: Instances,
+    },
     Surge {
         short: Rate,
         long: Rate,
@@ -114,6 +124,12 @@ impl fmt::Display for Reason {
             Self::Demand { expected, serving } => write!(f, "demand of up to {expected} needs {serving} serving"),
             Self::Reserve { expected, total } => {
                 write!(f, "demand could reach {expected} before a boot ends, which needs {total} in all")
+            }
+            Self::Cliff { largest, total } => {
+                write!(f, "a cliff is due, and recent like ones call for {largest}, which needs {total} in all")
+            }
+            Self::Unseen { name, start, expected, total } => {
+                write!(f, "{name:?} at {} is new, so a guess of {expected} needs {total} in all", clock(start))
             }
             Self::Surge { short, long, heading_for } => {
                 write!(f, "surge: {short} against {long} before, heading for {heading_for}")

@@ -1,5 +1,6 @@
 //! The command line: parsing and printing. Each command is a module.
 
+mod forecast;
 mod offline;
 pub mod output;
 mod simulate;
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Replay a trace of demand on a virtual fleet
     Simulate(simulate::Args),
+    /// Forecast demand from a trace of its history
+    Forecast(forecast::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -30,6 +33,7 @@ pub fn main() -> ExitCode {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let result = match cli.command {
         Command::Simulate(args) => simulate::run(args, cli.output),
+        Command::Forecast(args) => forecast::run(args, cli.output),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -46,6 +46,11 @@ impl Inputs {
             }
             None => Events::default(),
         };
-        Ok((trace, Calendar { zone, exchange, windows: Vec::new(), events }))
+        let calendar = Calendar { zone, exchange, windows: Vec::new(), events };
+        if let Some(exchange) = calendar.unknown_at(period.start).or(calendar.unknown_at(period.end + DAY)) {
+            let name = exchange.name();
+            tracing::warn!("the holidays of {name} are not known for all of these dates; it is taken to be open");
+        }
+        Ok((trace, calendar))
     }
 }

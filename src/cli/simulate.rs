@@ -62,12 +62,6 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     };
     policy.validate().map_err(|invalid| anyhow!("--{}: {}", invalid.key.replace('_', "-"), invalid.problem))?;
     let (trace, calendar) = args.inputs.load()?;
-    if let Some(exchange) = calendar.unknown_at(trace.period().start).or(calendar.unknown_at(trace.period().end)) {
-        tracing::warn!(
-            "the holidays of {} are not known for all of this trace; it is taken to be open",
-            exchange.name()
-        );
-    }
 
     let mut rows = String::from("time,serving,warm\n");
     let outcome = replay(&trace, Planner::new(policy, Arc::new(calendar)), |time, plan| {

@@ -1,6 +1,7 @@
 //! Decides how many instances each tier should hold. Knows counts only: no instance, provider, socket or clock.
 
 pub mod floors;
+mod outlook;
 mod overrides;
 mod pacer;
 mod policy;
@@ -17,8 +18,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use outlook::{Outlook, OutlookJob, OutlookStep};
 pub use overrides::{Overrides, Pin};
 pub use policy::{Delays, InvalidSetting, Policy, Rules, Spare};
+pub use sizing::{Budget, Learnt, Refit, Standing};
 pub use tier::Tier;
 
 use crate::calendar::{Agenda, Calendar};
@@ -107,20 +110,22 @@ pub struct Planner {
     last_tick: Option<Time>,
     /// Since when every second's demand has been known in full.
     fresh_since: Time,
+    zones: usize,
     plan: Plan,
 }
 
 impl Planner {
     pub fn new(policy: Policy, calendar: Arc<Calendar>) -> Self {
         Self {
-            agenda: Agenda::new(calendar),
+            agenda: Agenda::new(calendar.clone()),
             overrides: Overrides::default(),
-            sizer: Sizer::new(&policy),
+            sizer: Sizer::new(&policy, calendar),
             surge: Surge::new(&policy.rules),
             strain: Strain::new(&policy),
             pacer: Pacer::default(),
             last_tick: None,
             fresh_since: Time::default(),
+            zones: 0,
             plan: Plan::default(),
             policy,
         }
@@ -147,12 +152,40 @@ impl Planner {
         if policy.rules != self.policy.rules {
             (self.surge, self.strain, self.last_tick) = (Surge::new(&policy.rules), Strain::new(&policy), None);
         }
+        self.sizer.reconfigure(&policy, calendar.clone());
         (self.policy, self.agenda) = (policy, Agenda::new(calendar));
     }
 
     /// Replaces the configured delays with measured ones.
     pub fn set_delays(&mut self, delays: Delays) {
-        self.policy.delays = delays;
+        if delays != self.policy.delays {
+            self.policy.delays = delays;
+            self.sizer.reconfigure(&self.policy, self.agenda.calendar().clone());
+        }
+    }
+
+    /// Slow work that is due, handed out once. Ask after each tick, unless an earlier job is still running.
+    pub fn refit(&mut self) -> Option<Refit> {
+        self.sizer.refit(&self.policy)
+    }
+
+    /// Takes the result of a refit, however late, or of [`Learnt::from_history`].
+    pub fn install(&mut self, learnt: Learnt) {
+        self.sizer.install(learnt);
+    }
+
+    /// For the store. [`Budget::standing`] gives the share served over the rolling week.
+    pub fn budget(&self) -> &Budget {
+        self.sizer.budget()
+    }
+
+    pub fn set_budget(&mut self, budget: Budget) {
+        self.sizer.set_budget(budget);
+    }
+
+    pub fn outlook(&self, now: Time) -> OutlookJob {
+        let (sizer, agenda, policy) = (self.sizer.clone(), self.agenda.clone(), self.policy.clone());
+        OutlookJob { now, sizer, agenda, policy, zones: self.zones }
     }
 
     /// Starts from a fleet that is already running, and holds it until a full window of demand has been seen.
@@ -169,7 +202,7 @@ impl Planner {
         if blind || self.last_tick.is_none_or(|last| now < last || now.since(last) > LONGEST_TICK) {
             self.fresh_since = now;
         }
-        self.last_tick = Some(now);
+        (self.last_tick, self.zones) = (Some(now), reading.zones);
         self.overrides.pin = self.overrides.pin.filter(|pin| now < pin.until);
         self.strain.observe(now, reading, &self.policy);
 
@@ -206,8 +239,8 @@ impl Planner {
     /// What demand and the calendar ask for, and the window that forbids scale-in, if one does.
     fn wanted(&mut self, now: Time, reading: &Reading) -> (Need, Option<Reason>) {
         let (policy, reasons) = (&self.policy, &mut self.plan.reasons);
-        let sized = self.sizer.observe(reading.demand, policy, reasons);
-        let surge = self.surge.observe(now, reading.demand, &policy.rules, policy.delays.activate, reasons);
+        let sized = self.sizer.observe(now, reading, &mut self.agenda, policy, reasons);
+        let surge = self.surge.observe(now, reading.demand, self.sizer.foreseen(), policy, reasons);
         let floors = floors::at(now, &mut self.agenda, policy, reasons);
         let mut need = sized.max(floors.need).max(Need::new(surge.instances(policy.capacity), Instances::NONE));
 
@@ -216,16 +249,7 @@ impl Planner {
             reasons.push(Reason::Strained { extra, measured: self.strain.measured_capacity() });
             need = Need::new(need.serving + extra, need.total + self.strain.extra(need.total));
         }
-        let spare = |needed| policy.spare.on_top_of(needed, reading.zones);
-        if spare(need.serving).any() {
-            reasons.push(Reason::Spare { extra: spare(need.serving) });
-        }
-        need = Need::new(need.serving + spare(need.serving), need.total + spare(need.total));
-        if need.serving < policy.min {
-            reasons.push(Reason::Minimum { min: policy.min });
-        }
-        let serving = need.serving.max(policy.min);
-        (Need::new(serving, need.total.max(serving + floors.warm)), floors.forbids_scale_in)
+        (with_spare_and_min(need, floors.warm, policy, reading.zones, reasons), floors.forbids_scale_in)
     }
 
     fn move_toward(&mut self, now: Time, mut wanted: Need, mut hold: Option<Reason>) {
@@ -262,4 +286,18 @@ impl Planner {
         let Need { serving, total } = self.pacer.current;
         self.plan.targets = Targets { serving, warm: total - serving, parked: Instances::NONE };
     }
+}
+
+/// Adds the spare to `need`, raises it to the minimum, and keeps `warm` instances on top of those that then serve.
+fn with_spare_and_min(need: Need, warm: Instances, policy: &Policy, zones: usize, reasons: &mut Vec<Reason>) -> Need {
+    let spare = |needed| policy.spare.on_top_of(needed, zones);
+    if spare(need.serving).any() {
+        reasons.push(Reason::Spare { extra: spare(need.serving) });
+    }
+    let need = Need::new(need.serving + spare(need.serving), need.total + spare(need.total));
+    if need.serving < policy.min {
+        reasons.push(Reason::Minimum { min: policy.min });
+    }
+    let serving = need.serving.max(policy.min);
+    Need::new(serving, need.total.max(serving + warm))
 }

@@ -55,7 +55,11 @@ impl MovingPeak {
         self.pushed += 1;
         while self.candidates.pop_back_if(|(_, earlier)| *earlier <= sample).is_some() {}
         self.candidates.push_back((self.pushed, sample));
-        self.candidates.pop_front_if(|(serial, _)| *serial + self.length <= self.pushed);
+        while self.candidates.pop_front_if(|(serial, _)| *serial + self.length <= self.pushed).is_some() {}
+    }
+
+    pub fn resize(&mut self, window: Duration) {
+        self.length = Self::over(window).length;
     }
 
     pub fn peak(&self) -> f64 {

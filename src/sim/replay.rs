@@ -41,6 +41,9 @@ pub fn replay<E>(
             targets = plan.targets;
             on_change(now, plan)?;
         }
+        if let Some(refit) = planner.refit() {
+            planner.install(refit.run());
+        }
         if starting {
             // The service was running before its trace began.
             fleet = VirtualFleet::holding(targets);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 
+use crate::history::{Bucket, Bucketer};
 use crate::table::{StampReader, Table};
 use crate::units::span::{self, DAY, SECOND};
 use crate::units::{Rate, Time};
@@ -126,6 +127,14 @@ impl Trace {
     pub fn period(&self) -> std::ops::Range<Time> {
         let time = |sample: Option<&(Time, Rate)>| sample.map_or_else(Time::default, |(time, _)| time.floor(SECOND));
         time(self.samples.first())..time(self.samples.last()) + self.step
+    }
+
+    /// The trace as a controller would have stored it.
+    pub fn buckets(&self) -> Vec<Bucket> {
+        let mut bucketer = Bucketer::default();
+        let mut buckets: Vec<Bucket> = self.seconds().filter_map(|(now, rate)| bucketer.push(now, rate)).collect();
+        buckets.extend(bucketer.finish());
+        buckets
     }
 
     /// Every second of the period, with `None` in the gaps.

@@ -1,0 +1,127 @@
+//! Replays history to set each tier its problem: what each term would have cost, and where demand ran ahead.
+
+use super::solver::Case;
+use super::tariff::Tariff;
+use crate::forecast::series::{buckets_in, mean_of};
+use crate::forecast::stats::largest_ahead;
+use crate::forecast::tracker::{Coming, LATEST, TERMS, Terms, Tracker};
+use crate::forecast::{Study, Usual};
+use crate::history::BUCKET;
+
+/// Every rise of this many times the mean rise becomes a case. Smaller ones are sampled, down to `LEAST_CHANCE`.
+const NOTABLE: f32 = 40.0;
+const LEAST_CHANCE: f32 = 0.01;
+/// A case is blurred by these shares of its surprise, and of its demand.
+const SURPRISE_BLUR: f32 = 0.5;
+const DEMAND_BLUR: f32 = 0.01;
+/// A rise of this share of demand is as likely to be noticed within seconds as to pass for noise.
+const NOTICED: f32 = 0.05;
+/// Buckets between the moments at which terms are priced. Flutter faster than this is absorbed by the dead band.
+const PRICED_EVERY: usize = 5;
+
+/// Rates are in multiples of the mean demand.
+pub struct Ledger {
+    pub cases: Vec<Case>,
+    /// What one unit of each term costs a second, turnover included. This is why steady terms win over jumpy ones.
+    pub prices: Terms,
+    /// What each costs on top of that, for following the whims of recent demand.
+    pub whims: Terms,
+}
+
+/// A ledger for each tariff. `tracker` has seen nothing yet.
+pub fn replay(study: &Study, mut tracker: Tracker, tariffs: [Tariff; 2]) -> [Ledger; 2] {
+    let unit = mean_of(&study.cells).unwrap_or(0.0).max(1e-6);
+    let mut clerks = tariffs.map(|tariff| Clerk::new(study, tariff, unit));
+    let (mut moments, mut earlier) = (0, tracker.clone());
+    for (day, buckets) in study.days.iter().enumerate() {
+        for at in buckets.clone().filter(|at| study.cells[*at].is_known() && at + 1 < study.cells.len()) {
+            tracker.observe(study.cells[at], study.expected[at]);
+            clerks.iter_mut().for_each(|clerk| clerk.note_outcome(study, &tracker, at, day));
+            if moments % PRICED_EVERY == 0 {
+                let before = if moments == 0 { &tracker } else { &earlier };
+                clerks.iter_mut().for_each(|clerk| clerk.note_prices(&tracker, before, at));
+                earlier = tracker.clone();
+            }
+            moments += 1;
+        }
+    }
+    clerks.map(|clerk| clerk.close(moments.max(1)))
+}
+
+struct Clerk {
+    tariff: Tariff,
+    unit: f32,
+    /// The lead in buckets, and the most that is usual within it from each bucket on.
+    horizon: usize,
+    means: Vec<f32>,
+    spreads: Vec<f32>,
+    notable: f32,
+    /// Adds up the chances of being kept. A case is kept each time that they make one.
+    credit: f32,
+    cases: Vec<Case>,
+    previous: Option<Terms>,
+    prices: [f64; TERMS],
+    whims: [f64; TERMS],
+}
+
+impl Clerk {
+    fn new(study: &Study, tariff: Tariff, unit: f32) -> Self {
+        let horizon = buckets_in(tariff.lead).max(1) as usize;
+        let ahead = |part: fn(&Usual) -> f32| largest_ahead(study.expected.iter().map(part).collect(), horizon);
+        let rises = study.cells.iter().zip(study.cells.iter().skip(horizon)).map(|(now, later)| later.mean - now.mean);
+        let mean_rise = rises.map(|rise| f64::from(rise.max(0.0))).sum::<f64>() / study.cells.len().max(1) as f64;
+        Self {
+            tariff,
+            unit,
+            horizon,
+            means: ahead(|usual| usual.mean),
+            spreads: ahead(|usual| usual.spread),
+            notable: (mean_rise as f32 * NOTABLE).max(unit * 0.01),
+            credit: 0.0,
+            cases: Vec::new(),
+            previous: None,
+            prices: [0.0; TERMS],
+            whims: [0.0; TERMS],
+        }
+    }
+
+    fn coming_after(&self, at: usize) -> Coming {
+        Coming { mean: self.means[at + 1], spread: self.spreads[at + 1] }
+    }
+
+    fn note_prices(&mut self, tracker: &Tracker, earlier: &Tracker, at: usize) {
+        let coming = self.coming_after(at);
+        let (terms, foreseen) = (tracker.terms(coming), earlier.terms(coming));
+        let previous = self.previous.replace(terms).unwrap_or(terms);
+        let Tariff { holding, turnover, whim, .. } = self.tariff;
+        let per_second = 1.0 / (PRICED_EVERY as f32 * BUCKET.as_secs_f32());
+        for (at, term) in terms.into_iter().enumerate() {
+            self.prices[at] += f64::from(term * holding + (term - previous[at]).max(0.0) * turnover * per_second);
+            self.whims[at] += f64::from((term - foreseen[at]).max(0.0) * whim * per_second);
+        }
+    }
+
+    fn note_outcome(&mut self, study: &Study, tracker: &Tracker, at: usize, day: usize) {
+        let Some(outcome) = study.cells.get(at + self.horizon).filter(|cell| cell.is_known()) else { return };
+        let chance = ((outcome.busy() - tracker.latest()) / self.notable).clamp(LEAST_CHANCE, 1.0);
+        self.credit += chance;
+        if self.credit < 1.0 {
+            return;
+        }
+        self.credit -= 1.0;
+        let terms = tracker.terms(self.coming_after(at)).map(|term| term / self.unit);
+        let demand = outcome.busy() / self.unit;
+        let surprise = demand - terms[LATEST];
+        // A leap is answered within the lead, which may be well inside the bucket. Mere noise goes on.
+        let answered = self.tariff.lead.div_duration_f32(BUCKET).min(1.0);
+        let lasting = answered.max(NOTICED / (NOTICED + surprise.max(0.0) / terms[LATEST].max(1e-6)));
+        let blur = surprise.abs() * SURPRISE_BLUR + demand * DEMAND_BLUR + 1e-4;
+        self.cases.push(Case { terms, demand, blur, weight: lasting / chance, day });
+    }
+
+    fn close(mut self, moments: usize) -> Ledger {
+        self.cases.iter_mut().for_each(|case| case.weight /= moments as f32);
+        let mean = |sum: f64| sum as f32 / (moments.div_ceil(PRICED_EVERY) as f32 * self.unit);
+        Ledger { prices: self.prices.map(mean), whims: self.whims.map(mean), cases: self.cases }
+    }
+}

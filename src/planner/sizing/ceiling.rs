@@ -1,0 +1,103 @@
+//! The demand that each tier must be ready for, by the fitted model.
+
+use std::time::Duration;
+
+use super::ladder::Rung;
+use super::model::Model;
+use super::reflex::Pulse;
+use super::solver::dot;
+use crate::forecast::Usual;
+use crate::forecast::series::{Index, index_of};
+use crate::forecast::tracker::{Coming, LATEST, QUICKENING, RECENT_PEAK, Tracker};
+use crate::planner::Policy;
+use crate::units::Time;
+use crate::units::span::{HOUR, SECOND};
+
+/// Weights fitted on a few rare peaks can add up to absurd figures. A ceiling stays under the largest of these
+/// multiples of the highest demand on record, and of the recent peak or the coming cliff.
+const OVER_RECORD: f32 = 1.1;
+const OVER_PEAK: f32 = 1.5;
+const OVER_CLIFF: f32 = 1.6;
+
+/// The buckets that matter at one moment, each the last of its kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reach {
+    pub now: Index,
+    /// Those that begin before a warm instance could serve, and before a new one could.
+    pub tiers: [Index; 2],
+    /// Those so near that holding an instance until then costs less than booting another.
+    pub keep: Index,
+}
+
+/// From a decision until it takes effect, with a second to spare, for each tier and for keeping an instance.
+#[derive(Clone, Copy, Debug)]
+pub struct Leads([Duration; 3]);
+
+impl Leads {
+    pub fn of(policy: &Policy) -> Self {
+        let [serving, total] = super::tariff::Tariff::both(policy).map(|tariff| tariff.lead + SECOND);
+        let break_even = policy.delays.boot.as_secs_f64() / policy.warm_cost.max(0.01);
+        Self([serving, total, Duration::from_secs_f64(break_even).min(HOUR).max(total)])
+    }
+
+    pub fn serving(self) -> Duration {
+        self.0[0]
+    }
+
+    pub fn reach(self, now: Time) -> Reach {
+        let [serving, total, keep] = self.0.map(|lead| index_of(now + lead));
+        Reach { now: index_of(now), tiers: [serving, total], keep }
+    }
+}
+
+/// In requests a second.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ceiling {
+    /// The high quantile of coming demand. Zero without a fitted model.
+    pub rate: f32,
+    /// The latest demand, carried ahead by the usual shape.
+    pub centre: f32,
+    /// The largest recent like of a cliff within reach, or zero.
+    pub cliff: f32,
+    /// How much `rate` moves with the latest demand.
+    follows: f32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ceilings {
+    pub serving: Ceiling,
+    pub total: Ceiling,
+    /// Demand that is coming too soon to let its instances go.
+    pub worth_keeping: f32,
+    latest: f32,
+}
+
+impl Ceilings {
+    /// `expected` runs from `reach.now` to `reach.keep`.
+    pub fn new(model: &Model, tracker: &Tracker, rungs: Option<&[Rung; 2]>, reach: Reach, expected: &[Usual]) -> Self {
+        let ceiling = |tier: usize| {
+            let usual = Usual::highest(&expected[..=(reach.tiers[tier] - reach.now) as usize]);
+            let terms = tracker.terms(Coming { mean: usual.mean, spread: usual.spread });
+            let peak = terms[LATEST].max(terms[RECENT_PEAK]);
+            let most = (model.record * OVER_RECORD).max(peak * OVER_PEAK).max(usual.cliff * OVER_CLIFF);
+            let weights = rungs.map(|rungs| rungs[tier].weights).unwrap_or_default();
+            let follows = (weights[LATEST] + weights[QUICKENING]).min(1.0);
+            Ceiling { rate: dot(&weights, &terms).min(most), centre: terms[LATEST], cliff: usual.cliff, follows }
+        };
+        let later = expected.iter().step_by(3).fold(0.0, |highest, usual| usual.mean.max(highest));
+        Self {
+            serving: ceiling(0),
+            total: ceiling(1),
+            worth_keeping: tracker.carried_to(later),
+            latest: tracker.latest(),
+        }
+    }
+
+    /// The serving tier's rate, brought up to date with the seconds since the last bucket closed.
+    pub fn serving_at(&self, pulse: Pulse) -> f32 {
+        let (Ceiling { rate, centre, follows, .. }, moved) = (self.serving, pulse.level - self.latest);
+        // A rise that was due is in the rate already.
+        let unforeseen = moved - moved.clamp(0.0, (centre - self.latest).max(0.0));
+        (rate + unforeseen * follows).max(pulse.heading_for).max(pulse.level)
+    }
+}

@@ -1,0 +1,60 @@
+//! What it takes to hold capacity in each tier, and to add to it.
+
+use std::time::Duration;
+
+use crate::planner::Policy;
+use crate::units::span::SECOND;
+
+/// No tier counts as free, or it would be filled without limit.
+const LEAST_PRICE: f32 = 0.02;
+/// Scale-in is paced and a drain can be recalled, so only part of a ceiling's movement is paid for.
+const DRAINS_PAID: f32 = 0.5;
+const BOOTS_PAID: f32 = 0.4;
+/// Every change of rotation disturbs connections a little, whatever it costs in money.
+const DISTURBANCE: f32 = 5.0;
+const SERVING_WHIM: f32 = 10.0;
+/// Where warm costs as much as booting, the share of a boot that a launch wastes: planned, and on a whim.
+const PLANNED_WASTE: f32 = 0.15;
+const WHIM_WASTE: f32 = 0.4;
+
+/// Prices are in seconds of a serving instance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tariff {
+    /// From a decision until the capacity serves.
+    pub lead: Duration,
+    /// For each second that an instance is held.
+    pub holding: f32,
+    /// For each instance that is added and later given back.
+    pub turnover: f32,
+    /// On top of that, if it was added on a whim of recent demand: it may be gone again before it serves.
+    pub whim: f32,
+}
+
+impl Tariff {
+    /// Serving on top of being warm, and the pool as a whole.
+    pub fn both(policy: &Policy) -> [Self; 2] {
+        let (delays, warm) = (policy.delays, policy.warm_cost as f32);
+        let (boot, in_transit) = (delays.boot.as_secs_f32(), (delays.drain + delays.activate).as_secs_f32());
+        let serving = Self {
+            lead: delays.activate + SECOND,
+            holding: (1.0 - warm).max(LEAST_PRICE),
+            turnover: in_transit * (1.0 - warm) * DRAINS_PAID + DISTURBANCE,
+            whim: SERVING_WHIM,
+        };
+        let total = Self {
+            lead: delays.boot + serving.lead,
+            holding: warm.max(LEAST_PRICE),
+            turnover: boot * ((1.0 - warm) * BOOTS_PAID + warm * PLANNED_WASTE),
+            whim: boot * warm * WHIM_WASTE,
+        };
+        [serving, total]
+    }
+
+    /// Whether weights fitted for `other` will do. Measured delays wander a little all the time.
+    pub fn is_near(&self, other: &Self) -> bool {
+        let near = |a: f32, b: f32| (a - b).abs() <= 0.2 * a.max(b) + 2.0;
+        self.holding == other.holding
+            && near(self.lead.as_secs_f32(), other.lead.as_secs_f32())
+            && near(self.turnover, other.turnover)
+    }
+}
