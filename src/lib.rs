@@ -6,6 +6,8 @@ pub mod calendar;
 pub mod census;
 #[deny(clippy::disallowed_methods)]
 pub mod engine;
+#[deny(clippy::disallowed_methods)]
+pub mod forecast;
 pub mod history;
 #[deny(clippy::disallowed_methods)]
 pub mod planner;

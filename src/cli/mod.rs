@@ -2,6 +2,7 @@
 
 mod check;
 mod explain;
+mod forecast;
 mod offline;
 pub mod output;
 mod overrides;
@@ -48,6 +49,8 @@ enum Command {
     Agent(Box<agent::Options>),
     /// Replay a trace of demand on a virtual fleet
     Simulate(Box<simulate::Args>),
+    /// Forecast demand from a trace of its history
+    Forecast(Box<forecast::Args>),
     /// Show every pool, or one pool and its instances
     Status(RemoteArgs),
     /// Show a pool's decisions, with their reasons
@@ -92,6 +95,7 @@ fn dispatch(command: Command, output: Output) -> Result<()> {
             Command::Check(args) => check::run(args, output).await,
             Command::Agent(options) => agent::run(*options).await,
             Command::Simulate(args) => simulate::run(*args, output),
+            Command::Forecast(args) => forecast::run(*args, output),
             Command::Status(remote) => status::run(remote, output).await,
             Command::Explain(args) => explain::run(args, output).await,
             Command::Pin(args) => overrides::run(args.remote, "pin", Some(args.pin), output).await,
