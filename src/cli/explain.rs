@@ -8,15 +8,14 @@ use super::remote::{Remote, RemoteArgs};
 use super::words::{LocalClock, plain};
 use crate::daemon::api::Explanation;
 use crate::engine::Decision;
-use crate::units::Time;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     remote: RemoteArgs,
-    /// Explain up to this moment, such as 2027-01-04T09:30:00-05:00, instead of now
+    /// Explain up to this moment, such as '2027-01-04 09:30' on the pool's clock, instead of now
     #[arg(long)]
-    at: Option<Time>,
+    at: Option<String>,
     /// How many decisions to show
     #[arg(long, default_value_t = 10)]
     limit: u32,
@@ -24,11 +23,9 @@ pub struct Args {
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let remote = Remote::new(args.remote)?;
-    let request = remote
-        .about_pool(Method::GET, Some("decisions"))
-        .await?
-        .query(&[("limit", args.limit)])
-        .query(&[("at", args.at)]);
+    let at = remote.clock().await?.read_optional(args.at.as_deref())?;
+    let request =
+        remote.about_pool(Method::GET, Some("decisions")).await?.query(&[("limit", args.limit)]).query(&[("at", at)]);
     output.print(&remote.send(request).await?, |Explanation { timezone, decisions }| {
         let clock = LocalClock::of(timezone);
         let each = decisions.iter().map(|decision| describe(decision, &clock));

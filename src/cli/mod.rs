@@ -1,11 +1,14 @@
 //! The command line: parsing and printing. Each command is a module.
 
 mod check;
+mod event;
 mod explain;
 mod forecast;
+mod history;
 mod offline;
 pub mod output;
 mod overrides;
+mod plan;
 mod remote;
 mod run;
 mod simulate;
@@ -53,6 +56,8 @@ enum Command {
     Forecast(Box<forecast::Args>),
     /// Show every pool, or one pool and its instances
     Status(RemoteArgs),
+    /// Show the next 24 hours: demand, serving, warm and why
+    Plan(plan::Args),
     /// Show a pool's decisions, with their reasons
     Explain(explain::Args),
     /// Keep at least so many instances for a while
@@ -61,6 +66,12 @@ enum Command {
     Pause(RemoteArgs),
     /// Lift a pool's pause and its pin
     Resume(RemoteArgs),
+    /// Add, list or remove announced events
+    #[command(subcommand)]
+    Event(event::Command),
+    /// Import, export or mask a pool's past demand
+    #[command(subcommand)]
+    History(history::Command),
     /// The application that the demo scales
     #[command(hide = true)]
     DemoWorker(demo::worker::Args),
@@ -101,6 +112,9 @@ fn dispatch(command: Command, output: Output) -> Result<()> {
             Command::Pin(args) => overrides::run(args.remote, "pin", Some(args.pin), output).await,
             Command::Pause(remote) => overrides::run(remote, "pause", None, output).await,
             Command::Resume(remote) => overrides::run(remote, "resume", None, output).await,
+            Command::Plan(args) => plan::run(args, output).await,
+            Command::Event(command) => event::run(command, output).await,
+            Command::History(command) => history::run(command, output).await,
             Command::DemoWorker(args) => demo::worker::run(args).await,
         }
     })

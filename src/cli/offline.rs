@@ -1,19 +1,23 @@
 //! The flags that the offline commands share: a trace, and the calendar to read it by.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 
 use crate::calendar::{Calendar, Events, Exchange};
+use crate::config::EventsFile;
 use crate::sim::{Trace, TraceFormat};
 use crate::table::read_text;
 use crate::units::parse_zone;
 use crate::units::span::DAY;
 
 const TRACE_LIMIT_MIB: u64 = 2048;
-const EVENTS_LIMIT_MIB: u64 = 16;
+
+pub fn read_trace_text(path: &Path) -> Result<String> {
+    read_text(path, TRACE_LIMIT_MIB)
+}
 
 #[derive(clap::Args)]
 pub struct Inputs {
@@ -36,14 +40,11 @@ impl Inputs {
     pub fn load(&self) -> Result<(Trace, Calendar)> {
         let exchange = self.exchange.as_deref().map(Exchange::embedded).transpose()?.map(Arc::new);
         let zone = self.timezone.as_ref().or(exchange.as_deref().map(Exchange::zone)).cloned().unwrap_or(TimeZone::UTC);
-        let trace = Trace::parse(&read_text(&self.trace, TRACE_LIMIT_MIB)?, &self.format, &zone)
+        let trace = Trace::parse(&read_trace_text(&self.trace)?, &self.format, &zone)
             .with_context(|| self.trace.display().to_string())?;
         let period = trace.period();
         let events = match &self.events {
-            Some(path) => {
-                Events::parse(&read_text(path, EVENTS_LIMIT_MIB)?, &zone, period.start..period.end + 366 * DAY)
-                    .with_context(|| path.display().to_string())?
-            }
+            Some(path) => EventsFile { path: path.clone(), zone: zone.clone() }.read_for(period.clone())?,
             None => Events::default(),
         };
         let calendar = Calendar { zone, exchange, windows: Vec::new(), events };

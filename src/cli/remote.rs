@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 
+use super::words::{LocalClock, plain};
 use crate::daemon::views::PoolStatus;
 use crate::http::{self, Token};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 const REPLY_LIMIT: usize = 512 << 20;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct RemoteArgs {
     /// The pool; may be left out if there is only one
     pub pool: Option<String>,
@@ -48,6 +49,11 @@ impl Remote {
         self.send(self.request(Method::GET, &[])?).await
     }
 
+    pub async fn clock(&self) -> Result<LocalClock> {
+        let pool: PoolStatus = self.send(self.about_pool(Method::GET, None).await?).await?;
+        Ok(LocalClock::of(&pool.timezone))
+    }
+
     /// A request for `resource` of the chosen pool, or for the pool itself.
     pub async fn about_pool(&self, method: Method, resource: Option<&str>) -> Result<RequestBuilder> {
         let pool = match &self.pool {
@@ -75,7 +81,7 @@ impl Remote {
         let unreachable = || format!("no controller answers at {address}; start `warmfront run`, or pass --api");
         let response = request.send().await.map_err(http::without_url).with_context(unreachable)?;
         let (status, body) = (response.status(), http::body(response, REPLY_LIMIT).await?);
-        let text = || super::words::plain(&String::from_utf8_lossy(&body[..body.len().min(500)]));
+        let text = || plain(&String::from_utf8_lossy(&body[..body.len().min(500)]));
         ensure!(status.is_success(), "{} ({status})", text());
         serde_json::from_slice(&body)
             .with_context(|| format!("what answers at {address} is not this version of warmfront"))

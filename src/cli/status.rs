@@ -44,6 +44,13 @@ fn overview(pools: &[PoolStatus]) -> String {
 
 fn in_full(pool: &PoolStatus) -> String {
     let measured = pool.measured_capacity.map(|rate| format!(", but {rate} measured under strain")).unwrap_or_default();
+    let week = pool.week.map(|week| {
+        format!(
+            "; {} served in the last week, with {:.0}% of the budget left",
+            week.served,
+            week.budget_left.fraction() * 100.0
+        )
+    });
     let fleet = pool
         .fleet
         .by_phase()
@@ -55,6 +62,7 @@ fn in_full(pool: &PoolStatus) -> String {
         format!("Demand    {}", pool.demand.map_or("unknown".into(), |demand| demand.to_string())),
         format!("Capacity  {} an instance{measured}", pool.capacity),
         format!("Delays    {} to boot, {} to activate", span::show(pool.boot), span::show(pool.activate)),
+        format!("Objective {}{}", pool.objective, week.unwrap_or_default()),
         format!("Targets   {} serving, {} warm", pool.targets.serving, pool.targets.warm),
         format!("Fleet     {}", or_dash(fleet.reduce(|a, b| format!("{a}, {b}")))),
         format!("Next      {}", next(pool)),

@@ -1,17 +1,36 @@
 //! Wording that several commands share.
 
+use anyhow::Result;
 use jiff::tz::TimeZone;
 
 use super::output::table;
 use crate::calendar::{Entry, EntryKind, Floor};
+use crate::table::StampReader;
 use crate::units::{Time, parse_zone, span};
 
-/// Prints times on a pool's own clock.
+/// Reads and prints times on a pool's own clock.
 pub struct LocalClock(TimeZone);
 
 impl LocalClock {
     pub fn of(zone: &str) -> Self {
         Self(parse_zone(zone).unwrap_or(TimeZone::UTC))
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.0
+    }
+
+    /// Reads a time that has an offset, or is on this clock.
+    pub fn read(&self, text: &str) -> Result<Time> {
+        StampReader::new(&self.0, None).read(text.trim())
+    }
+
+    pub fn read_optional(&self, text: Option<&str>) -> Result<Option<Time>> {
+        text.map(|text| self.read(text)).transpose()
+    }
+
+    pub fn minute(&self, time: Time) -> String {
+        time.in_zone(&self.0).strftime("%a %H:%M").to_string()
     }
 
     pub fn second(&self, time: Time) -> String {

@@ -25,7 +25,8 @@ pub struct Snapshot {
 type Sample<'a> = (Vec<(&'static str, &'a str)>, f64);
 type PoolMetric = (&'static str, MetricType, &'static str, fn(&PoolStatus) -> Option<f64>);
 
-const PER_POOL: [PoolMetric; 14] = [
+const PER_POOL: &[PoolMetric] = &[
+    ("error_budget_left_ratio", Gauge, "Of the rolling week", |pool| Some(pool.week?.budget_left.fraction())),
     ("demand_requests_per_second", Gauge, "Requests offered; absent while unknown", |pool| {
         pool.demand.map(Rate::per_second)
     }),
@@ -77,7 +78,7 @@ impl Collector for Snapshot {
                 _ => metric.encode_family(labels)?.encode_gauge(value),
             })
         };
-        for (name, kind, help, value) in PER_POOL {
+        for &(name, kind, help, value) in PER_POOL {
             let samples = self.pools.iter().filter_map(|pool| Some((vec![("pool", &*pool.name)], value(pool)?)));
             family(name, kind, help, samples.collect())?;
         }

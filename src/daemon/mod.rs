@@ -5,6 +5,7 @@ pub mod api;
 mod events_watch;
 pub mod executor;
 mod journal;
+mod learning;
 mod metrics;
 mod reload;
 mod runner;
@@ -61,6 +62,7 @@ impl Daemon {
         let shared = Arc::new(Shared {
             pools: ArcSwap::default(),
             guard,
+            retention: ArcSwap::from_pointee(config.retention.clone()),
             hub: Default::default(),
             recorder,
             reload_failed: false.into(),

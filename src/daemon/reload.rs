@@ -63,6 +63,7 @@ impl Daemon {
             .pools
             .store(Arc::new(self.pools.iter().map(|(name, pool)| (name.clone(), pool.handle.clone())).collect()));
         self.shared.guard.store(Arc::new(config.api.guard.clone()));
+        self.shared.retention.store(Arc::new(config.retention.clone()));
         self.config = config;
         Ok(())
     }

@@ -10,12 +10,13 @@ use tokio::task::JoinHandle;
 use super::adapters::Adapters;
 use super::executor::{Executor, Report};
 use super::journal::Journal;
+use super::learning::Learning;
 use crate::calendar::{Calendar, Events};
 use crate::clock;
 use crate::engine::{Engine, Mode, Settings};
 use crate::pool::Observation;
 use crate::store::{PoolState, Record, Recorder};
-use crate::units::span::SECOND;
+use crate::units::span::{MINUTE, SECOND};
 
 type Job = Box<dyn FnOnce(&mut Runner) + Send>;
 
@@ -24,6 +25,7 @@ pub struct Runner {
     pub engine: Engine,
     pub executor: Executor,
     pub journal: Journal,
+    pub learning: Learning,
     /// As in the config. The engine's calendar also has the events that were added through the API.
     pub settings: Settings,
     pub state: PoolState,
@@ -65,6 +67,7 @@ impl Runner {
             engine: Engine::new(settings.clone(), mode, state.engine.clone()),
             executor,
             journal: Journal::new(name, recorder),
+            learning: Learning::new(),
             settings,
             state,
             problems: BTreeMap::new(),
@@ -72,6 +75,7 @@ impl Runner {
             reports,
             stopping: false,
         };
+        runner.engine.set_budget(runner.state.budget.clone());
         runner.apply_settings();
         let (jobs, inbox) = mpsc::channel(64);
         (Handle(jobs), tokio::spawn(runner.run(inbox)))
@@ -93,8 +97,8 @@ impl Runner {
     }
 
     pub fn save(&mut self) {
-        self.state.engine = self.engine.memory();
-        self.journal.record(Record::State(self.state.clone()));
+        (self.state.engine, self.state.budget) = (self.engine.memory(), self.engine.planner().budget().clone());
+        self.journal.record(Record::State(Box::new(self.state.clone())));
     }
 
     pub fn set_problem(&mut self, part: String, problem: Option<String>) {
@@ -110,6 +114,7 @@ impl Runner {
     }
 
     async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
+        self.learning.start_what_is_due(clock::now(), &mut self.engine, &self.state.masks, &self.journal);
         let mut tick = Box::pin(next_second());
         while !self.stopping {
             tokio::select! {
@@ -117,6 +122,10 @@ impl Runner {
                 () = &mut tick => {
                     tick.set(next_second());
                     self.tick();
+                }
+                learnt = self.learning.finished() => {
+                    let problem = learnt.map(|learnt| self.engine.install(learnt)).err();
+                    self.set_problem("learning from history".into(), problem.map(|error| format!("{error:#}")));
                 }
                 Some(job) = jobs.recv() => job(&mut self),
                 Some(report) = self.reports.recv() => {
@@ -135,10 +144,17 @@ impl Runner {
     }
 
     fn tick(&mut self) {
-        if let Some(bucket) = self.engine.tick(clock::now()) {
-            self.journal.record(Record::History(vec![bucket]));
-        }
+        let now = clock::now();
+        let bucket = self.engine.tick(now);
         self.decide();
+        if let Some(bucket) = bucket {
+            self.journal.record(Record::History(vec![bucket]));
+            // The error budget moves every second, and losing a minute of it does no harm.
+            if bucket.start == bucket.start.floor(MINUTE) {
+                self.save();
+            }
+        }
+        self.learning.start_what_is_due(now, &mut self.engine, &self.state.masks, &self.journal);
     }
 
     /// Says whether it calls for a decision now.

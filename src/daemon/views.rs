@@ -10,10 +10,10 @@ use super::runner::Runner;
 use crate::calendar::Entry;
 use crate::census::Census;
 use crate::engine::Mode;
-use crate::planner::{Overrides, Targets};
+use crate::planner::{Overrides, Standing, Targets};
 use crate::pool::{Instance, InstanceId, Phase, Vitals};
 use crate::reason::Reason;
-use crate::units::{Instances, Rate, Time, span};
+use crate::units::{Instances, Rate, Share, Time, span};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PoolStatus {
@@ -30,6 +30,11 @@ pub struct PoolStatus {
     pub boot: Duration,
     #[serde(with = "span")]
     pub activate: Duration,
+    pub objective: Share,
+    /// The rolling week against that objective.
+    pub week: Option<Standing>,
+    /// A refit, or the reading of stored history, is under way.
+    pub learning: bool,
     pub targets: Targets,
     pub fleet: Census,
     #[serde(flatten)]
@@ -76,6 +81,9 @@ impl PoolStatus {
             measured_capacity: planner.measured_capacity(),
             boot: policy.delays.boot,
             activate: policy.delays.activate,
+            objective: policy.objective,
+            week: planner.budget().standing(policy.objective),
+            learning: runner.learning.is_behind(),
             targets: latest.targets,
             fleet: runner.engine.census(),
             overrides: planner.overrides,

@@ -14,7 +14,7 @@ pub use meter::Tally;
 use crate::calendar::Calendar;
 use crate::census::Census;
 use crate::history::{Bucket, Bucketer};
-use crate::planner::{Delays, Overrides, Planner, Policy, Reading, Targets};
+use crate::planner::{Budget, Delays, Learnt, Overrides, Planner, Policy, Reading, Refit, Targets};
 use crate::pool::{Actions, InstanceId, Limits, Move, Observation, Pool, Step, Timings};
 use crate::reason::Reason;
 use crate::sim::VirtualFleet;
@@ -114,6 +114,19 @@ impl Engine {
 
     pub fn reading(&self) -> &Reading {
         &self.reading
+    }
+
+    /// Slow work that is due. Run it off the tick, and give its result to [`Self::install`].
+    pub fn refit(&mut self) -> Option<Refit> {
+        self.planner.refit()
+    }
+
+    pub fn install(&mut self, learnt: Learnt) {
+        self.planner.install(learnt);
+    }
+
+    pub fn set_budget(&mut self, budget: Budget) {
+        self.planner.set_budget(budget);
     }
 
     pub fn overrides(&mut self) -> &mut Overrides {

@@ -64,10 +64,19 @@ where
     }
 }
 
-/// A client for addresses that the operator gave, so it follows no redirect and no proxy setting.
+/// A client for plain HTTP, which loads no certificates.
 pub fn client(timeout: Duration) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    Ok(builder.timeout(timeout).build()?)
+    Ok(builder(timeout).tls_certs_only([]).build()?)
+}
+
+/// A client for `url`. If that is HTTPS, it trusts the system's certificates.
+pub fn outside_client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {
+    if url.scheme() == "https" { Ok(builder(timeout).build()?) } else { client(timeout) }
+}
+
+/// Calls go to the very address that the operator gave: through no proxy, and following no redirect.
+fn builder(timeout: Duration) -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(timeout)
 }
 
 /// The body of a successful reply, up to `limit` bytes.

@@ -15,7 +15,8 @@ pub use sqlite::Sqlite;
 
 use crate::calendar::Event;
 use crate::engine::{Decision, Memory};
-use crate::history::Bucket;
+use crate::history::{BUCKET, Bucket};
+use crate::planner::Budget;
 use crate::units::{Time, span};
 
 pub trait Store: Send {
@@ -42,13 +43,14 @@ pub struct Write {
 pub enum Record {
     History(Vec<Bucket>),
     Decision(Decision),
-    State(PoolState),
+    State(Box<PoolState>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolState {
     pub engine: Memory,
+    pub budget: Budget,
     /// Events that were added through the API, as against those in the config's file.
     pub events: Vec<Event>,
     /// Periods of history that are kept but not learnt from.
@@ -62,6 +64,12 @@ pub struct Mask {
     pub to: Time,
     #[serde(default)]
     pub note: String,
+}
+
+impl Mask {
+    pub fn covers(&self, bucket: &Bucket) -> bool {
+        bucket.start < self.to && bucket.start + BUCKET > self.from
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -168,7 +168,8 @@ mod tests {
         let decision = Decision { at: MONDAY, reasons: vec![crate::reason::Reason::Blind], ..Decision::default() };
         let mut state = PoolState::default();
         state.engine.overrides.paused = true;
-        let records = [Record::History(days(1)), Record::Decision(decision.clone()), Record::State(state.clone())];
+        let records =
+            [Record::History(days(1)), Record::Decision(decision.clone()), Record::State(state.clone().into())];
         Sqlite::open(directory.path()).unwrap().write(&records.map(write)).unwrap();
 
         let mut store = Sqlite::open(directory.path()).unwrap();
@@ -181,8 +182,7 @@ mod tests {
     fn retention_drops_old_records_but_a_wrong_clock_does_not_drop_history() {
         let directory = tempfile::tempdir().unwrap();
         let mut store = Sqlite::open(directory.path()).unwrap();
-        let records =
-            [Record::History(days(4)), Record::Decision(Decision::default()), Record::State(PoolState::default())];
+        let records = [Record::History(days(4)), Record::Decision(Decision::default()), Record::State(Box::default())];
         store.write(&records.map(write)).unwrap();
         for now in [MONDAY + 4 * DAY, MONDAY + 4000 * DAY] {
             store.prune(now, &Retention { history: 2 * DAY, decisions: DAY }).unwrap();

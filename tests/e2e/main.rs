@@ -5,6 +5,7 @@ mod builtin;
 mod controller;
 mod demo;
 mod haproxy;
+mod history;
 mod prometheus;
 mod simulate;
 mod statsd;

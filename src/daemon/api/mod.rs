@@ -1,5 +1,7 @@
 //! The HTTP API. `docs/api.md` describes it.
 
+pub mod history;
+pub mod plan;
 mod pools;
 
 use std::collections::BTreeMap;
@@ -22,12 +24,12 @@ use tokio_util::sync::CancellationToken;
 pub use pools::{Explanation, PinRequest};
 
 use super::metrics::Snapshot;
-use super::runner::Handle;
+use super::runner::{Handle, Runner};
 use super::views::PoolStatus;
 use crate::clock;
 use crate::http::{self, Guard};
 use crate::signal::statsd::Hub;
-use crate::store::Recorder;
+use crate::store::{Recorder, Retention};
 
 const BODY_LIMIT: usize = 1 << 20;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,6 +38,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Shared {
     pub pools: ArcSwap<BTreeMap<Arc<str>, Handle>>,
     pub guard: ArcSwap<Guard>,
+    pub retention: ArcSwap<Retention>,
     pub hub: Hub,
     pub recorder: Recorder,
     pub reload_failed: AtomicBool,
@@ -61,6 +64,8 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>, stop: Cancellatio
         .route("/v1/statsd", post(statsd))
         .route("/v1/pools", get(async |State(shared): State<Arc<Shared>>| Json(shared.statuses().await)))
         .merge(pools::routes())
+        .merge(plan::routes())
+        .merge(history::routes())
         .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
         .route("/health", get(async || "ok\n"))
         .layer(middleware::from_fn(timed))
@@ -125,6 +130,23 @@ struct Named {
     name: Arc<str>,
     pool: Handle,
     recorder: Recorder,
+}
+
+impl Named {
+    /// Changes the pool's state and waits for the store, so that what is acknowledged survives a crash.
+    async fn change<T: Send + 'static>(
+        &self,
+        edit: impl FnOnce(&mut Runner) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let edited = self.pool.with(|runner| {
+            let outcome = edit(runner);
+            runner.save();
+            outcome
+        });
+        let outcome = edited.await?;
+        self.recorder.with(|_| Ok(())).await?;
+        Ok(outcome)
+    }
 }
 
 impl FromRequestParts<Arc<Shared>> for Named {

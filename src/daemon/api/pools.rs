@@ -102,14 +102,11 @@ async fn change(
     what: &str,
     edit: impl FnOnce(&mut Overrides) + Send + 'static,
 ) -> Result<Json<PoolStatus>, Refusal> {
-    let status = named.pool.with(|runner| {
+    let status = named.change(|runner| {
         edit(runner.engine.overrides());
-        runner.save();
         PoolStatus::of(runner, clock::now())
     });
     let status = status.await?;
-    // Waits for the write, so that what was acknowledged survives a crash.
-    named.recorder.with(|_| Ok(())).await?;
     tracing::info!(pool = &*named.name, "{what} by an operator");
     Ok(Json(status))
 }
