@@ -28,6 +28,13 @@ groups:
         annotations:
           summary: Launches in pool {{ $labels.pool }} are failing. `warmfront status` gives the cause.
 
+      - alert: WarmfrontRolesStuck
+        expr: warmfront_roles_stuck == 1
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: Pool {{ $labels.pool }} may have no primary. `warmfront explain` gives the cause.
+
       - alert: WarmfrontNeedsAttention
         expr: warmfront_problems > 0 or warmfront_reload_failed == 1
         for: 5m

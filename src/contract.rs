@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::pool::{Condition, Vitals};
+use crate::roles::Claim;
 
 pub const LIVE: &str = "/warmfront/live";
 pub const READY: &str = "/warmfront/ready";
 pub const STATUS: &str = "/warmfront/status";
 pub const GO_LIVE: &str = "/warmfront/go-live";
 pub const DRAIN: &str = "/warmfront/drain";
+pub const ROLE: &str = "/warmfront/role";
 
 /// On every request from a controller, so that an agent can tell when there is none.
 pub const CONTROLLER_HEADER: &str = "warmfront-controller";
@@ -25,4 +27,6 @@ pub struct Status {
     pub detail: Option<String>,
     #[serde(flatten)]
     pub vitals: Vitals,
+    #[serde(default)]
+    pub role: Claim,
 }

@@ -2,6 +2,8 @@
 
 // These decide. They read no clock and do no I/O.
 #[deny(clippy::disallowed_methods)]
+pub mod balance;
+#[deny(clippy::disallowed_methods)]
 pub mod calendar;
 pub mod census;
 #[deny(clippy::disallowed_methods)]
@@ -14,6 +16,8 @@ pub mod planner;
 #[deny(clippy::disallowed_methods)]
 pub mod pool;
 pub mod reason;
+#[deny(clippy::disallowed_methods)]
+pub mod roles;
 #[deny(clippy::disallowed_methods)]
 pub mod sim;
 pub mod units;
@@ -36,6 +40,7 @@ pub mod shutdown;
 pub mod signal;
 pub mod store;
 pub mod table;
+pub mod webhook;
 
 #[cfg(test)]
 mod testing;

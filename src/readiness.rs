@@ -1,14 +1,15 @@
 //! The controller's side of readiness: asks an instance how it is, and flips it.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 
 use crate::contract::{self, Status};
 use crate::http::{self, Token};
 use crate::pool::{Condition, Machine, Vitals};
+use crate::roles::{Claim, Order};
+use crate::webhook;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const STATUS_LIMIT: usize = 64 * 1024;
@@ -36,31 +37,36 @@ impl Prober {
 
     /// Reads the instance's status, after asking it to go live or to drain if `switch` says so.
     pub async fn probe(&self, machine: &Machine, switch: Option<bool>) -> Result<Status> {
-        match &self.readiness {
-            Readiness::Agent { token } => self.call(machine.agent.context("it has no agent")?, token, switch).await,
-            Readiness::App { token } => self.call(machine.address, token, switch).await,
-            Readiness::BalancerOnly { health } => {
-                match health {
-                    Some(path) => {
-                        http::expect_success(self.client.get(format!("http://{}{path}", machine.address))).await?
-                    }
-                    None => {
-                        _ = tokio::time::timeout(TIMEOUT, tokio::net::TcpStream::connect(machine.address)).await??
-                    }
-                }
-                Ok(Status { state: Condition::Healthy, detail: None, vitals: Vitals::default() })
-            }
+        let Readiness::BalancerOnly { health } = &self.readiness else { return self.call(machine, switch).await };
+        match health {
+            Some(path) => http::expect_success(self.client.get(format!("http://{}{path}", machine.address))).await?,
+            None => _ = tokio::time::timeout(TIMEOUT, tokio::net::TcpStream::connect(machine.address)).await??,
         }
+        Ok(Status { state: Condition::Healthy, detail: None, vitals: Vitals::default(), role: Claim::default() })
     }
 
-    async fn call(&self, address: SocketAddr, token: &Option<Token>, switch: Option<bool>) -> Result<Status> {
-        let url = |path| format!("http://{address}{path}");
-        let request = match switch {
-            None => self.client.get(url(contract::STATUS)),
-            Some(live) => self.client.post(url(if live { contract::GO_LIVE } else { contract::DRAIN })),
+    /// Says whether the instance carried the order out. After an error that is not known.
+    pub async fn order(&self, machine: &Machine, order: &Order) -> Result<bool> {
+        webhook::verdict(self.request(machine, Method::POST, contract::ROLE)?.json(order).timeout(webhook::TIMEOUT))
+            .await
+    }
+
+    fn request(&self, machine: &Machine, method: Method, path: &str) -> Result<reqwest::RequestBuilder> {
+        let (address, token) = match &self.readiness {
+            Readiness::Agent { token } => (machine.agent, token),
+            Readiness::App { token } => (Some(machine.address), token),
+            Readiness::BalancerOnly { .. } => (None, &None),
         };
-        let request = Token::sign(token.as_ref(), request).header(contract::CONTROLLER_HEADER, "1");
-        let response = request.send().await.map_err(http::without_url)?;
+        let request = self.client.request(method, format!("http://{}{path}", address.context("it has no agent")?));
+        Ok(Token::sign(token.as_ref(), request).header(contract::CONTROLLER_HEADER, "1"))
+    }
+
+    async fn call(&self, machine: &Machine, switch: Option<bool>) -> Result<Status> {
+        let request = match switch {
+            None => self.request(machine, Method::GET, contract::STATUS),
+            Some(live) => self.request(machine, Method::POST, if live { contract::GO_LIVE } else { contract::DRAIN }),
+        };
+        let response = request?.send().await.map_err(http::without_url)?;
         let code = response.status();
         anyhow::ensure!(code.is_success() || code == StatusCode::CONFLICT, "it answered {code}");
         serde_json::from_slice(&http::body(response, STATUS_LIMIT).await?)

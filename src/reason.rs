@@ -6,7 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Instances, Rate, Share, Time, span};
+use crate::balance::Evidence;
+use crate::planner::Tier;
+use crate::pool::InstanceId;
+use crate::roles::Order;
+use crate::units::{Instances, Rate, Share, Time, Weight, span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "reason", rename_all = "snake_case")]
@@ -115,13 +119,79 @@ pub enum Reason {
     AtMax {
         max: Instances,
     },
+
+    // Single instances.
+    /// The one that deviates most, whether or not anything is done about it.
+    Deviation {
+        instance: InstanceId,
+        evidence: Evidence,
+    },
+    Reweighted {
+        instance: InstanceId,
+        weight: Weight,
+        evidence: Evidence,
+    },
+    Swapped {
+        instance: InstanceId,
+        evidence: Evidence,
+    },
+    NoneToSwapIn {
+        instance: InstanceId,
+    },
+    DeviationCooldown {
+        until: Time,
+    },
+    MakingUp {
+        extra: Instances,
+    },
+    RoleOrdered {
+        order: Box<Order>,
+        n: Instances,
+        tier: Tier,
+    },
+    RoleUnanswered {
+        order: Box<Order>,
+    },
+    NoneEligible,
+
+    // The guard.
+    Shedding {
+        admitted: Rate,
+    },
+    OptionalOff {
+        until: Time,
+    },
+    BreakerOpen {
+        instance: InstanceId,
+        until: Time,
+    },
+    BreakerProbing {
+        instance: InstanceId,
+    },
 }
 
 impl Reason {
     /// Whether an operator would want to hear of it.
     pub fn is_trouble(&self) -> bool {
         use Reason::*;
-        matches!(self, Capped { .. } | UnknownHolidays { .. } | Errors { .. } | Strained { .. } | LaunchBackoff { .. })
+        matches!(
+            self,
+            Capped { .. }
+                | UnknownHolidays { .. }
+                | Errors { .. }
+                | Strained { .. }
+                | LaunchBackoff { .. }
+                | NoneToSwapIn { .. }
+                | RoleUnanswered { .. }
+                | NoneEligible
+                | Shedding { .. }
+                | BreakerOpen { .. }
+        )
+    }
+
+    /// Whether it records something done in this second, as against something that holds.
+    pub fn is_action(&self) -> bool {
+        matches!(self, Self::Reweighted { .. } | Self::Swapped { .. } | Self::RoleOrdered { .. })
     }
 }
 
@@ -184,6 +254,25 @@ impl fmt::Display for Reason {
             Self::LaunchesPaced { outstanding } => write!(f, "further launches wait for {outstanding} outstanding"),
             Self::LaunchBackoff { until, cause } => write!(f, "launches wait until {}: {cause}", clock(until)),
             Self::AtMax { max } => write!(f, "launches wait for instances to leave: max is {max}"),
+            Self::Deviation { instance, evidence } => write!(f, "the hottest is {instance}: {evidence}"),
+            Self::Reweighted { instance, weight, evidence } => {
+                write!(f, "{instance} now has {weight} weight: {evidence}")
+            }
+            Self::Swapped { instance, evidence } => write!(f, "{instance} stays hot and is replaced: {evidence}"),
+            Self::NoneToSwapIn { instance } => write!(f, "{instance} stays hot, but none is warm to replace it"),
+            Self::DeviationCooldown { until } => write!(f, "further changes of weight wait until {}", clock(until)),
+            Self::MakingUp { extra } => write!(f, "{extra} more serve to make up for lowered weights"),
+            Self::RoleOrdered { order, n, tier } => write!(f, "{order}; N = {n}, {tier} tier"),
+            Self::RoleUnanswered { order } => write!(f, "there is no answer yet to: {order}"),
+            Self::NoneEligible => write!(f, "a primary is wanted, but no instance is eligible"),
+            Self::Shedding { admitted } => write!(f, "overloaded: the guard admits {admitted}"),
+            Self::OptionalOff { until } => write!(f, "optional routes are off until {}", clock(until)),
+            Self::BreakerOpen { instance, until } => {
+                write!(f, "{instance} is failing, and gets no traffic until {}", clock(until))
+            }
+            Self::BreakerProbing { instance } => {
+                write!(f, "{instance} was failing, and is tried with a little traffic")
+            }
         }
     }
 }

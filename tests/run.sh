@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 export PATH="$PATH:/usr/sbin"
 
 missing=()
-for need in cc:build-essential haproxy:haproxy promtool:prometheus prometheus:prometheus; do
+for need in cc:build-essential haproxy:haproxy promtool:prometheus prometheus:prometheus \
+  redis-server:redis-server redis-cli:redis-tools; do
   command -v "${need%%:*}" >/dev/null || missing+=("${need##*:}")
 done
 if ((${#missing[@]})); then

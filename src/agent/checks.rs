@@ -1,9 +1,8 @@
 //! The agent's calls to its application and to that application's dependencies.
 
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::time::timeout;
 use url::{Position, Url};
 
@@ -42,13 +41,9 @@ impl Checks {
                 let request = self.client.get(url.clone()).header(contract::WARMUP_HEADER, "1");
                 http::expect_success(request.timeout(options.warmup_timeout)).await.context(url.path().to_owned())?;
             }
-            let Some(command) = &options.warmup_command else { return Ok(()) };
-            let words = shlex::split(command).context("the command has an unclosed quote")?;
-            let (program, arguments) = words.split_first().context("the command is empty")?;
-            let mut command = tokio::process::Command::new(program);
-            let status = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).status().await;
-            let status = status.with_context(|| format!("cannot start {program:?}"))?;
-            ensure!(status.success(), "the command ended with {status}");
+            if let Some(command) = &options.warmup_command {
+                command.run(&[], options.warmup_timeout).await?;
+            }
             Ok(())
         };
         timeout(options.warmup_timeout, round).await.context("it took longer than --warmup-timeout")?

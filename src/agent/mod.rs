@@ -2,8 +2,10 @@
 
 mod checks;
 mod exposition;
+mod hook;
 mod keeper;
 mod options;
+mod role;
 mod server;
 mod state;
 mod vitals;
@@ -35,6 +37,7 @@ struct Agent {
     checks: Checks,
     keeper: Keeper,
     state: Mutex<State>,
+    ordering: tokio::sync::Mutex<()>,
 }
 
 /// Runs until SIGTERM has been followed by a drain, or until the application ends.
@@ -44,20 +47,18 @@ pub async fn run(options: Options) -> Result<()> {
     let listener = http::listen(options.listen)?;
     let (checks, keeper) = (Checks::new()?, Keeper::new(&options));
     let mut state = State::new(Instant::now());
-    // What was saved is about the application as it was then, which one that is not healthy now no longer is.
-    if let Some(saved) = keeper.load()
-        && checks.reach(&options.health).await.is_ok()
-    {
-        state.restore(saved);
+    if let Some(saved) = keeper.load() {
+        state.restore(saved, checks.reach(&options.health).await.is_ok());
     }
     let mut application = start(&options.command)?;
-    let agent = Arc::new(Agent { options, checks, keeper, state: Mutex::new(state) });
+    let agent = Arc::new(Agent { options, checks, keeper, state: Mutex::new(state), ordering: Default::default() });
     tracing::info!(address = %listener.local_addr()?, "the agent is listening");
 
     let stop = CancellationToken::new();
     tokio::spawn(server::serve(listener, agent.clone(), guard, stop.clone()));
     tokio::spawn(agent.clone().watch_health());
     tokio::spawn(agent.clone().keep_warm());
+    tokio::spawn(agent.clone().watch_eligibility());
     tokio::spawn(agent.clone().serve_when_orphaned());
     tokio::spawn(agent.clone().watch_vitals(application.as_ref().and_then(Child::id)));
     tokio::select! {

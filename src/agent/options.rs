@@ -7,6 +7,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::exposition::Selector;
+use super::hook::Hook;
 use crate::units::span;
 
 #[derive(Clone, clap::Args)]
@@ -25,7 +26,7 @@ pub struct Options {
     pub warmup_requests: u32,
     /// A command to run as a warm-up. It is split into words as a shell would, but no shell runs it
     #[arg(long)]
-    pub warmup_command: Option<String>,
+    pub warmup_command: Option<Hook>,
     /// How long one round of warm-up may take
     #[arg(long, default_value = "5m", value_parser = span::parse)]
     pub warmup_timeout: Duration,
@@ -59,6 +60,15 @@ pub struct Options {
     /// The value of --load-metric that is full load
     #[arg(long, requires = "load_metric", value_parser = clap::value_parser!(u64).range(1..))]
     pub load_limit: Option<u64>,
+    /// What to call that load. Only loads of one kind are compared [default: custom]
+    #[arg(long, requires = "load_metric")]
+    pub load_kind: Option<String>,
+    /// A command that carries out an order about roles, which it finds in WARMFRONT_ORDER
+    #[arg(long)]
+    pub role_command: Option<Hook>,
+    /// A command that succeeds while the instance may be promoted. A number that it prints is its position
+    #[arg(long)]
+    pub eligible_command: Option<Hook>,
     /// Where the state is kept through a restart [default: in the temporary directory, named after --listen]
     #[arg(long)]
     pub state_file: Option<PathBuf>,

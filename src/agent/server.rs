@@ -15,6 +15,7 @@ use super::Agent;
 use crate::contract::{self, Status};
 use crate::http::{self, Guard};
 use crate::pool::Condition;
+use crate::roles::Order;
 
 const FIRST_BYTE_WITHIN: Duration = Duration::from_secs(10);
 
@@ -23,6 +24,7 @@ pub async fn serve(listener: TcpListener, agent: Arc<Agent>, guard: Guard, stop:
         .route(contract::STATUS, get(status))
         .route(contract::GO_LIVE, post(go_live))
         .route(contract::DRAIN, post(drain))
+        .route(contract::ROLE, post(role))
         .route_layer(middleware::from_fn_with_state(guard, Guard::admit))
         .route(
             contract::LIVE,
@@ -53,7 +55,7 @@ fn word_for_haproxy(agent: &Agent) -> &'static str {
     let state = agent.state();
     match (state.status().state, state.is_orphaned(agent.options.orphan_after)) {
         (Condition::Leaving, _) | (Condition::Warm | Condition::Starting, true) => "maint\n",
-        (Condition::Live, true) => "up ready\n",
+        (Condition::Live, true) => "up ready 100%\n",
         _ => "\n",
     }
 }
@@ -85,4 +87,13 @@ async fn go_live(State(agent): State<Arc<Agent>>, headers: HeaderMap) -> (Status
 async fn drain(State(agent): State<Arc<Agent>>, headers: HeaderMap) -> Json<Status> {
     let by_hand = !hear(&agent, &headers);
     Json(agent.update(|state| state.drain(by_hand)))
+}
+
+/// In a task of its own, so that a caller who hangs up does not stop the command half-way.
+async fn role(State(agent): State<Arc<Agent>>, Json(order): Json<Order>) -> StatusCode {
+    match tokio::spawn(agent.take_order(order)).await {
+        Ok(true) => StatusCode::OK,
+        Ok(false) => StatusCode::CONFLICT,
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contract::Status;
 use crate::pool::{Condition, Vitals};
+use crate::roles::Claim;
 
 /// Health checks that must fail in a row before the application counts as failing.
 const FAILURES: u32 = 3;
@@ -17,6 +18,9 @@ pub struct Saved {
     pub live: bool,
     /// Drained by a person, so it does not go live by itself.
     pub held: bool,
+    pub role: Claim,
+    /// Whether the order of that epoch was carried out.
+    pub order_done: bool,
 }
 
 pub struct State {
@@ -29,16 +33,37 @@ pub struct State {
     health_problem: Option<String>,
     other_problem: Option<String>,
     pub vitals: Vitals,
+    /// Whether it may be promoted, and its position, if there is a command to say.
+    pub eligibility: Option<(bool, Option<u64>)>,
 }
 
 impl State {
     pub fn new(now: Instant) -> Self {
         let (saved, leaving, orders, health_problem, other_problem, vitals) = Default::default();
-        Self { saved, failures: FAILURES, leaving, orders, heard_at: now, health_problem, other_problem, vitals }
+        Self {
+            saved,
+            failures: FAILURES,
+            leaving,
+            orders,
+            heard_at: now,
+            health_problem,
+            other_problem,
+            vitals,
+            eligibility: None,
+        }
     }
 
-    pub fn restore(&mut self, saved: Saved) {
-        (self.saved, self.failures) = (saved, 0);
+    /// An application that is not healthy may have restarted, and is then cold. It may also be a primary that is
+    /// only busy, so its role is kept.
+    pub fn restore(&mut self, saved: Saved, healthy: bool) {
+        self.set_role(saved.role, saved.order_done);
+        if healthy {
+            (self.saved, self.failures) = (saved, 0);
+        }
+    }
+
+    pub fn set_role(&mut self, role: Claim, order_done: bool) {
+        self.saved = Saved { role, order_done, ..self.saved };
     }
 
     pub fn to_save(&self) -> Saved {
@@ -53,7 +78,14 @@ impl State {
             Saved { live: true, .. } => Condition::Live,
             _ => Condition::Warm,
         };
-        Status { state, detail: self.health_problem.clone().or(self.other_problem.clone()), vitals: self.vitals }
+        let (eligible, position) = self.eligibility.unzip();
+        let role = Claim { eligible, position: position.flatten(), ..self.saved.role };
+        Status {
+            state,
+            role,
+            detail: self.health_problem.clone().or(self.other_problem.clone()),
+            vitals: self.vitals.clone(),
+        }
     }
 
     pub fn is_warmed(&self) -> bool {

@@ -8,7 +8,6 @@ use super::Options;
 use super::checks::Checks;
 use super::exposition::{Selector, Series, increase};
 use crate::pool::Vitals;
-use crate::units::{Rate, Share};
 
 /// Requests, errors, and the sum and count of latencies.
 type Counters = [Option<Series>; 4];
@@ -33,6 +32,11 @@ impl Sampler {
     }
 
     pub async fn sample(&mut self, options: &Options, checks: &Checks) -> Vitals {
+        let kind = options.load_metric.as_ref().map_or("cpu", |_| options.load_kind.as_deref().unwrap_or("custom"));
+        Vitals { load_kind: Some(kind.into()), ..self.measure(options, checks).await }
+    }
+
+    async fn measure(&mut self, options: &Options, checks: &Checks) -> Vitals {
         let cpu = if options.load_metric.is_none() { self.cpu() } else { None };
         let Some(url) = &options.metrics else { return Vitals { load: cpu, ..Vitals::default() } };
         let scraped = checks.scrape(url).await;
@@ -44,7 +48,9 @@ impl Sampler {
         let select =
             |selector: &Option<Selector>, suffix| selector.as_ref().map(|selector| selector.select(&page, suffix));
         let gauge = select(&options.load_metric, "").filter(|series| !series.is_empty()).zip(options.load_limit);
-        let load = gauge.map(|(series, limit)| Share::of(series.values().sum(), limit as f64)).or(cpu);
+        let load = gauge
+            .map(|(series, limit)| (100.0 * series.values().sum::<f64>() / limit as f64).clamp(0.0, 100.0))
+            .or(cpu);
         let counters = [
             // A metric that is not there is unknown, but errors often have no series until the first one.
             select(&options.requests_metric, "").filter(|series| !series.is_empty()),
@@ -57,14 +63,14 @@ impl Sampler {
             return Vitals { load, ..Vitals::default() };
         };
         let rise = |index: usize| Some(increase(before[index].as_ref()?, counters[index].as_ref()?));
-        let rate = |index| Rate::new(rise(index)? / (now - then).as_secs_f64());
+        let rate = |index| Some(rise(index)? / (now - then).as_secs_f64());
         let latency_ms =
             rise(2).zip(rise(3)).map(|(seconds, count)| 1e3 * seconds / count).filter(|mean| mean.is_finite());
-        Vitals { load, requests: rate(0), errors: rate(1), latency_ms }
+        Vitals { load, requests: rate(0), errors: rate(1), latency_ms, load_kind: None }
     }
 
     /// Of the application if the agent started it, since it may share its machine; otherwise of the machine.
-    fn cpu(&mut self) -> Option<Share> {
+    fn cpu(&mut self) -> Option<f64> {
         let system = self.system.as_mut()?;
         let percent = match self.application {
             Some(pid) => {
@@ -78,6 +84,6 @@ impl Sampler {
             }
         };
         // The first figure has no earlier one to be measured from.
-        std::mem::replace(&mut self.sampled_cpu, true).then(|| Share::of(percent.max(0.0).into(), 100.0))
+        std::mem::replace(&mut self.sampled_cpu, true).then(|| f64::from(percent).clamp(0.0, 100.0))
     }
 }

@@ -3,11 +3,14 @@
 pub mod haproxy;
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
+use crate::engine::Admission;
 use crate::pool::{InstanceId, Member, Route, Routing, Serial};
+use crate::units::Rate;
 
 /// One place that holds a pool's membership: a running balancer, or the file that one starts from.
 #[async_trait]
@@ -17,12 +20,19 @@ pub trait Balancer: Send {
 
     /// Makes it hold `members` and reports what it then holds. With none, it only reports.
     async fn sync(&mut self, members: Option<&[Member]>) -> Result<NodeReport>;
+
+    /// Limits requests until `until`. This node gets `share` of the pool's traffic, and so of its limits.
+    async fn admit(&mut self, _admission: &Admission, _share: f64, _until: Instant) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeReport {
     pub routes: HashMap<InstanceId, NodeRoute>,
     pub restarted: bool,
+    /// What this node is offered, where there can be several.
+    pub offered: Option<Rate>,
     /// What someone else had changed, and this call put right.
     pub drift: Vec<String>,
 }
@@ -33,6 +43,17 @@ pub struct NodeRoute {
     /// None where nothing is checked, as in a file.
     pub healthy: Option<bool>,
     pub in_flight: u64,
+    /// Replies since the last report, and how many of them were failures.
+    pub completed: u64,
+    pub failed: u64,
+}
+
+impl NodeReport {
+    /// Forgets what is news only once, since a report stands until its node's next.
+    pub fn mark_as_read(&mut self) {
+        self.restarted = false;
+        self.routes.values_mut().for_each(|route| (route.completed, route.failed) = (0, 0));
+    }
 }
 
 /// One view of all nodes. `None` stands for a node that did not answer.
@@ -48,6 +69,8 @@ pub fn merge(nodes: &[Option<(Serial, NodeReport)>]) -> Routing {
                 on_all: seen().all(|route| route.in_rotation),
                 down: verdicts().next().is_some() && verdicts().all(|healthy| !healthy),
                 in_flight: seen().map(|route| route.in_flight).sum(),
+                completed: seen().map(|route| route.completed).sum(),
+                failed: seen().map(|route| route.failed).sum(),
             }
         });
     }

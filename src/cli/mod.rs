@@ -13,6 +13,7 @@ mod remote;
 mod run;
 mod simulate;
 mod status;
+mod uneven;
 mod words;
 
 use std::io::{IsTerminal, Write};
@@ -64,7 +65,9 @@ enum Command {
     Pin(overrides::PinArgs),
     /// Freeze a pool's targets; instances that die are still replaced
     Pause(RemoteArgs),
-    /// Lift a pool's pause and its pin
+    /// Switch a guarded pool's optional routes off for a while
+    Shed(overrides::ShedArgs),
+    /// Lift a pool's pause, pin and shedding
     Resume(RemoteArgs),
     /// Add, list or remove announced events
     #[command(subcommand)]
@@ -109,9 +112,10 @@ fn dispatch(command: Command, output: Output) -> Result<()> {
             Command::Forecast(args) => forecast::run(*args, output),
             Command::Status(remote) => status::run(remote, output).await,
             Command::Explain(args) => explain::run(args, output).await,
-            Command::Pin(args) => overrides::run(args.remote, "pin", Some(args.pin), output).await,
-            Command::Pause(remote) => overrides::run(remote, "pause", None, output).await,
-            Command::Resume(remote) => overrides::run(remote, "resume", None, output).await,
+            Command::Pin(args) => overrides::run(args.remote, "pin", args.pin, output).await,
+            Command::Pause(remote) => overrides::run(remote, "pause", (), output).await,
+            Command::Shed(args) => overrides::run(args.remote, "shed", args.shed, output).await,
+            Command::Resume(remote) => overrides::run(remote, "resume", (), output).await,
             Command::Plan(args) => plan::run(args, output).await,
             Command::Event(command) => event::run(command, output).await,
             Command::History(command) => history::run(command, output).await,

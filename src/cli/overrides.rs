@@ -1,4 +1,4 @@
-//! `warmfront pin`, `pause` and `resume`
+//! `warmfront pin`, `pause`, `shed` and `resume`
 
 use anyhow::Result;
 use reqwest::Method;
@@ -6,7 +6,7 @@ use reqwest::Method;
 use super::output::Output;
 use super::remote::{Remote, RemoteArgs};
 use super::words::LocalClock;
-use crate::daemon::api::PinRequest;
+use crate::daemon::api::{PinRequest, ShedRequest};
 use crate::daemon::views::PoolStatus;
 
 #[derive(clap::Args)]
@@ -17,10 +17,18 @@ pub struct PinArgs {
     pub pin: PinRequest,
 }
 
-pub async fn run(remote: RemoteArgs, action: &str, pin: Option<PinRequest>, output: Output) -> Result<()> {
+#[derive(clap::Args)]
+pub struct ShedArgs {
+    #[command(flatten)]
+    pub remote: RemoteArgs,
+    #[command(flatten)]
+    pub shed: ShedRequest,
+}
+
+pub async fn run(remote: RemoteArgs, action: &str, body: impl serde::Serialize, output: Output) -> Result<()> {
     let remote = Remote::new(remote)?;
     let request = remote.about_pool(Method::POST, Some(action)).await?;
-    output.print(&remote.send(request.json(&pin)).await?, describe)
+    output.print(&remote.send(request.json(&body)).await?, describe)
 }
 
 fn describe(pool: &PoolStatus) -> String {
@@ -33,6 +41,10 @@ fn describe(pool: &PoolStatus) -> String {
         .overrides
         .paused
         .then(|| format!("{} is paused: it follows neither demand nor the calendar until `resume`.", pool.name));
-    let lines = pinned.into_iter().chain(paused).reduce(|a, b| format!("{a}\n{b}"));
+    let off = pool.overrides.optional_off_until.filter(|until| *until > pool.at);
+    let off = off.map(|until| {
+        format!("{} refuses its optional routes until {}.", pool.name, LocalClock::of(&pool.timezone).second(until))
+    });
+    let lines = pinned.into_iter().chain(paused).chain(off).reduce(|a, b| format!("{a}\n{b}"));
     lines.unwrap_or_else(|| format!("{} scales by itself.", pool.name))
 }

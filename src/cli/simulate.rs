@@ -9,6 +9,8 @@ use anyhow::{Context, Result, anyhow};
 
 use super::offline::Inputs;
 use super::output::Output;
+use super::uneven;
+use crate::engine::Settings;
 use crate::planner::{Delays, Planner, Policy, Rules, Spare};
 use crate::sim::{Outcome, replay};
 use crate::units::{Instances, Rate, Share, span};
@@ -47,6 +49,8 @@ pub struct Args {
     targets: Option<PathBuf>,
     #[command(flatten)]
     inputs: Inputs,
+    #[command(flatten)]
+    single: uneven::Args,
 }
 
 pub fn run(args: Args, output: Output) -> Result<()> {
@@ -62,6 +66,9 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     };
     policy.validate().map_err(|invalid| anyhow!("--{}: {}", invalid.key.replace('_', "-"), invalid.problem))?;
     let (trace, calendar) = args.inputs.load()?;
+    if args.single.uneven {
+        return uneven::run(&args.single, &trace, Settings::plain(policy, Arc::new(calendar)), output);
+    }
 
     let mut rows = String::from("time,serving,warm\n");
     let outcome = replay(&trace, Planner::new(policy, Arc::new(calendar)), |time, plan| {

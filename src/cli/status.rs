@@ -9,7 +9,8 @@ use super::words::{LocalClock, entry_name, or_dash};
 use crate::daemon::views::{InstanceStatus, PoolStatus};
 use crate::engine::Mode;
 use crate::pool::Phase;
-use crate::units::{Time, span};
+use crate::roles::Role;
+use crate::units::{Rate, Time, Weight, span};
 
 pub async fn run(args: RemoteArgs, output: Output) -> Result<()> {
     let one = args.pool.is_some();
@@ -75,8 +76,19 @@ fn in_full(pool: &PoolStatus) -> String {
     );
     lines.extend(pool.problems.iter().map(|(part, problem)| format!("Problem   {part}: {problem}")));
     if !pool.instances.is_empty() {
-        let header =
-            ["INSTANCE", "ADDRESS", "PHASE", "FOR", "IN FLIGHT", "LOAD", "REQUESTS", "ERRORS", "LATENCY", "NOTE"];
+        let header = [
+            "INSTANCE",
+            "ADDRESS",
+            "PHASE",
+            "FOR",
+            "IN FLIGHT",
+            "LOAD",
+            "DEVIATION",
+            "REQUESTS",
+            "ERRORS",
+            "LATENCY",
+            "NOTE",
+        ];
         lines.push(format!(
             "\n{}",
             table(&header, pool.instances.iter().map(|instance| instance_row(instance, pool.at)))
@@ -87,16 +99,30 @@ fn in_full(pool: &PoolStatus) -> String {
 
 fn instance_row(instance: &InstanceStatus, now: Time) -> Vec<String> {
     let unwell = !instance.well && !matches!(instance.phase, Phase::Booting | Phase::Terminating);
-    let notes = [unwell.then_some("unwell"), instance.outdated.then_some("outdated"), instance.detail.as_deref()];
+    let role = instance.role.map(|role| match (role, &instance.follows) {
+        (Role::Secondary, Some(primary)) => format!("follows {primary}"),
+        (role, _) => format!("{role:?}").to_lowercase(),
+    });
+    let weight = (instance.weight < Weight::FULL).then(|| format!("weight {}", instance.weight));
+    let notes = [
+        role.as_deref(),
+        weight.as_deref(),
+        unwell.then_some("unwell"),
+        instance.outdated.then_some("outdated"),
+        instance.detail.as_deref(),
+    ];
     vec![
         instance.id.to_string(),
         instance.address.to_string(),
         instance.phase.to_string(),
         span::show(now.since(instance.since)).to_string(),
         instance.in_flight.to_string(),
-        or_dash(instance.vitals.load.map(|load| format!("{:.0}%", load.fraction() * 100.0))),
-        or_dash(instance.vitals.requests),
-        or_dash(instance.vitals.errors),
+        or_dash(
+            instance.deviation.as_ref().map(|it| it.load).or(instance.vitals.load).map(|load| format!("{load:.0}%")),
+        ),
+        or_dash(instance.deviation.as_ref().map(|it| format!("{:+.2}", it.deviation))),
+        or_dash(instance.vitals.requests.and_then(Rate::new)),
+        or_dash(instance.vitals.errors.and_then(Rate::new)),
         or_dash(instance.vitals.latency_ms.map(|millis| format!("{millis:.0}ms"))),
         notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
     ]

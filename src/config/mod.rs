@@ -3,6 +3,7 @@
 mod calendar;
 mod document;
 mod pool;
+mod realtime;
 #[cfg(test)]
 mod tests;
 
@@ -99,7 +100,9 @@ impl Config {
     }
 
     pub fn uses_statsd(&self) -> bool {
-        self.pools.values().any(|pool| matches!(pool.wiring.signal, SignalConfig::Statsd(_)))
+        self.pools
+            .values()
+            .any(|pool| matches!(pool.wiring.signal, SignalConfig::Statsd(_)) || pool.wiring.load_metric.is_some())
     }
 }
 

@@ -10,9 +10,11 @@ use serde::Deserialize;
 use super::calendar::{EventsFile, Exchanges, WrittenWindow};
 use super::document::{At, Fault};
 use super::read_token;
+use super::realtime::{self, WrittenRoles};
+use crate::balance::DeviationRules;
 use crate::balancer::haproxy;
 use crate::calendar::{Calendar, Exchange};
-use crate::engine::Settings;
+use crate::engine::{GuardRules, Settings};
 use crate::gateway;
 use crate::planner::{Delays, Policy, Rules, Spare};
 use crate::pool::Limits;
@@ -21,6 +23,7 @@ use crate::readiness::Readiness;
 use crate::signal::statsd;
 use crate::units::span::{self, MINUTE, SECOND};
 use crate::units::{Instances, Rate, Share, parse_zone};
+use crate::webhook::Webhook;
 
 /// What a local process is taken to need until it has been measured.
 const PROCESS_DELAYS: Delays = Delays { boot: MINUTE, activate: SECOND, drain: Duration::from_secs(30) };
@@ -39,6 +42,9 @@ pub struct Wiring {
     pub balancer: BalancerConfig,
     pub readiness: Readiness,
     pub signal: SignalConfig,
+    /// The StatsD gauge in which instances push their loads.
+    pub load_metric: Option<String>,
+    pub webhook: Option<Webhook>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -93,6 +99,11 @@ pub struct Written {
     balancer: Option<BalancerConfig>,
     readiness: Option<WrittenReadiness>,
     signal: Option<SignalConfig>,
+    load_metric: Option<String>,
+    #[serde(default)]
+    deviation: DeviationRules,
+    guard: Option<GuardRules>,
+    roles: Option<WrittenRoles>,
 }
 
 impl Written {
@@ -107,7 +118,9 @@ impl Written {
         match &mut balancer {
             BalancerConfig::Haproxy(haproxy) => resolve_haproxy(haproxy, directory)?,
             BalancerConfig::Builtin(builtin) => {
-                Fault::unless(!builtin.timeout.is_zero(), "balancer.timeout", "must be above zero")?
+                Fault::unless(!builtin.timeout.is_zero(), "balancer.timeout", "must be above zero")?;
+                let agree = (builtin.balance == gateway::Algorithm::Hash) == builtin.hash_on.is_some();
+                Fault::unless(agree, "balancer.hash_on", "it goes with balance = \"hash\"; give both or neither")?;
             }
         }
         let signal = self.signal.unwrap_or(SignalConfig::Balancer {});
@@ -115,10 +128,15 @@ impl Written {
             let sound = (SECOND / 10..=MINUTE).contains(&statsd.interval);
             Fault::unless(sound, "signal.interval", "give how often senders report, from 100ms to 1m")?;
         }
+        realtime::check_deviation(&self.deviation)?;
+        self.guard.iter().try_for_each(|guard| realtime::check_guard(guard, &balancer, &signal))?;
+        let (roles, webhook) =
+            self.roles.map(|roles| roles.resolve(&readiness, policy.max, directory)).transpose()?.unzip();
+        let Self { deviation, guard, provider, load_metric, .. } = self;
         Ok(PoolConfig {
-            settings: Settings { policy, limits, calendar: Arc::new(calendar) },
+            settings: Settings { policy, limits, calendar: Arc::new(calendar), deviation, guard, roles },
             events_file,
-            wiring: Wiring { provider: self.provider, balancer, readiness, signal },
+            wiring: Wiring { provider, balancer, readiness, signal, load_metric, webhook: webhook.flatten() },
         })
     }
 
@@ -147,14 +165,9 @@ impl Written {
     }
 
     fn limits(&self, policy: &Policy) -> Result<Limits, Fault> {
-        let limits = Limits {
-            max: policy.max,
-            max_booting: self.max_booting.unwrap_or(Instances(200)),
-            boot_timeout: self.boot_timeout.unwrap_or((3 * policy.delays.boot).max(10 * MINUTE)),
-            drain: policy.delays.drain,
-            lag: SECOND,
-            cut_every: policy.rules.scale_in_every,
-        };
+        let usual = Limits::of(policy);
+        let max_booting = self.max_booting.unwrap_or(usual.max_booting);
+        let limits = Limits { max_booting, boot_timeout: self.boot_timeout.unwrap_or(usual.boot_timeout), ..usual };
         Fault::unless(limits.max_booting.any(), "max_booting", "must be at least 1")?;
         Fault::unless(
             limits.boot_timeout > self.boot.unwrap_or_default(),
@@ -222,6 +235,13 @@ fn resolve_haproxy(haproxy: &mut haproxy::Config, directory: &Path) -> Result<()
     )?;
     let plain = !haproxy.server_options.contains([';', '#', '\n', '\r', '\\', '<']);
     Fault::unless(plain, "balancer.server_options", "give plain options on one line, such as \"maxconn 100\"")?;
+    let ours = haproxy.server_options.split_whitespace().any(|word| ["weight", "disabled"].contains(&word));
+    Fault::unless(!ours, "balancer.server_options", "remove `weight` and `disabled`, which the controller sets")?;
+    Fault::unless(
+        haproxy.guard_map.as_deref().is_none_or(haproxy::is_plain_word),
+        "balancer.guard_map",
+        "give the path as HAProxy's config spells it",
+    )?;
     let advice = "a reload of HAProxy would drop every instance; list the config files that hold the backend, \
                   as in files = [\"/etc/haproxy/orders.cfg\"], or give [] if there are none on this machine";
     haproxy

@@ -18,7 +18,8 @@ fn every_example_loads() {
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/config")).unwrap().map(|entry| entry.unwrap().path());
     let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
     assert!(examples.len() >= 3);
-    for path in examples {
+    for path in examples.into_iter().chain([concat!(env!("CARGO_MANIFEST_DIR"), "/config/redis/warmfront.toml").into()])
+    {
         Config::load(&path).unwrap();
     }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::balancer::Balancer;
+use super::executor::Recipient;
+use crate::balancer::{Balancer, haproxy};
 use crate::config::{BalancerConfig, SignalConfig, Wiring};
 use crate::engine::Mode;
 use crate::gateway::Gateway;
@@ -12,17 +13,22 @@ use crate::provider::Provider;
 use crate::readiness::Prober;
 use crate::signal::haproxy::BackendCounters;
 use crate::signal::{Signal, statsd};
+use crate::{http, webhook};
 
 pub struct Adapters {
     pub signals: Vec<Box<dyn Signal>>,
-    /// None in shadow mode, which is thereby unable to change anything.
+    pub loads: Option<statsd::PushedLoads>,
+    /// In shadow mode they are never given a membership, and so only report.
+    pub balancers: Vec<Box<dyn Balancer>>,
+    /// None in shadow mode.
     pub controls: Option<Controls>,
 }
 
 pub struct Controls {
     pub provider: Box<dyn Provider>,
-    pub balancers: Vec<Box<dyn Balancer>>,
     pub prober: Prober,
+    /// Where orders about roles go.
+    pub recipient: Recipient,
 }
 
 impl Adapters {
@@ -45,14 +51,27 @@ impl Adapters {
                 haproxy.sockets.iter().cloned().map(counters).collect()
             }
         };
-        if mode == Mode::Shadow {
-            return Ok(Self { signals, controls: None });
-        }
-        let balancers = match &wiring.balancer {
-            BalancerConfig::Builtin(_) => vec![gateway()?.balancer()],
-            BalancerConfig::Haproxy(haproxy) => haproxy.open(),
+        let loads = wiring.load_metric.as_ref().map(|metric| hub.subscribe_to_loads(metric));
+        let balancers = match (&wiring.balancer, mode) {
+            (BalancerConfig::Builtin(_), Mode::Live) => vec![gateway()?.balancer()],
+            (BalancerConfig::Builtin(_), Mode::Shadow) => Vec::new(),
+            (BalancerConfig::Haproxy(haproxy), Mode::Live) => haproxy.open(),
+            (BalancerConfig::Haproxy(haproxy), Mode::Shadow) => {
+                haproxy::Config { files: None, ..haproxy.clone() }.open()
+            }
         };
-        let (provider, prober) = (wiring.provider.open(directory), Prober::new(wiring.readiness.clone())?);
-        Ok(Self { signals, controls: Some(Controls { provider, balancers, prober }) })
+        let controls = (mode == Mode::Live).then(|| Controls::open(wiring, directory)).transpose()?;
+        Ok(Self { signals, loads, balancers, controls })
+    }
+}
+
+impl Controls {
+    fn open(wiring: &Wiring, directory: &Path) -> Result<Self> {
+        let prober = Prober::new(wiring.readiness.clone())?;
+        let recipient = match &wiring.webhook {
+            Some(hook) => Recipient::Webhook(hook.clone(), http::outside_client(&hook.url, webhook::TIMEOUT)?),
+            None => Recipient::Instances(prober.clone()),
+        };
+        Ok(Self { provider: wiring.provider.open(directory), prober, recipient })
     }
 }

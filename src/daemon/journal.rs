@@ -40,6 +40,9 @@ impl Journal {
         for reason in decision.reasons.iter().filter(is_new).filter(|reason| reason.is_trouble()) {
             tracing::warn!(pool, "{reason}");
         }
+        let actions: Vec<_> =
+            decision.reasons.iter().filter(|reason| reason.is_action() && !latest.reasons.contains(reason)).collect();
+        actions.iter().for_each(|action| tracing::info!(pool, "{action}"));
         let retargeted = decision.targets != latest.targets;
         if retargeted {
             let because = decision.reasons.iter().map(Reason::to_string).collect::<Vec<_>>().join("; ");
@@ -58,6 +61,7 @@ impl Journal {
             }
         }
         if retargeted
+            || !actions.is_empty()
             || !decision.moves.is_empty()
             || !decision.reasons.iter().map(discriminant).eq(latest.reasons.iter().map(discriminant))
         {

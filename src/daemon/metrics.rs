@@ -45,6 +45,13 @@ const PER_POOL: &[PoolMetric] = &[
     ("last_decision_timestamp_seconds", Gauge, "When the pool last decided", |pool| Some(pool.at.seconds() as f64)),
     ("boot_seconds", Gauge, "Boot time that is planned with", |pool| Some(pool.boot.as_secs_f64())),
     ("activate_seconds", Gauge, "Activation time that is planned with", |pool| Some(pool.activate.as_secs_f64())),
+    ("shedding", Gauge, "1 while the guard sheds requests", |pool| {
+        flag(pool.reasons.iter().any(|reason| matches!(reason, Reason::Shedding { .. })))
+    }),
+    ("roles_stuck", Gauge, "1 while no instance can be promoted or an order goes unanswered", |pool| {
+        flag(pool.reasons.iter().any(|reason| matches!(reason, Reason::NoneEligible | Reason::RoleUnanswered { .. })))
+    }),
+    ("load_reporters", Gauge, "Serving instances with fresh load reports", |pool| Some(pool.reporters.0.into())),
     ("paused", Gauge, "1 while the pool is paused", |pool| flag(pool.overrides.paused)),
     ("pinned", Gauge, "1 while the pool is pinned", |pool| flag(pool.overrides.pin.is_some())),
     ("shadow", Gauge, "1 in shadow mode", |pool| flag(pool.mode == Mode::Shadow)),
@@ -82,14 +89,21 @@ impl Collector for Snapshot {
             let samples = self.pools.iter().filter_map(|pool| Some((vec![("pool", &*pool.name)], value(pool)?)));
             family(name, kind, help, samples.collect())?;
         }
-        let (mut phases, mut tiers) = (Vec::new(), Vec::new());
-        for PoolStatus { name, fleet, targets, .. } in &self.pools {
+        let (mut phases, mut tiers, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
+        for PoolStatus { name, fleet, targets, ignored_loads, .. } in &self.pools {
+            let causes = [
+                ("out_of_range", ignored_loads.out_of_range),
+                ("unknown", ignored_loads.unknown),
+                ("frozen", ignored_loads.frozen),
+            ];
+            ignored.extend(causes.map(|(cause, count)| (vec![("pool", &**name), ("cause", cause)], count as f64)));
             phases.extend(
                 fleet.by_phase().map(|(phase, count)| (vec![("pool", &**name), ("phase", phase)], count.0.into())),
             );
             let wanted = [("serving", targets.serving), ("warm", targets.warm), ("parked", targets.parked)];
             tiers.extend(wanted.map(|(tier, count)| (vec![("pool", &**name), ("tier", tier)], count.0.into())));
         }
+        family("load_reports_ignored", Counter, "Load reports that could not be used", ignored)?;
         family("instances", Gauge, "Instances in each phase", phases)?;
         family("target_instances", Gauge, "Instances wanted in each tier", tiers)?;
 

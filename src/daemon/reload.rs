@@ -113,7 +113,7 @@ impl Daemon {
             (None, None) => return,
         };
         let gateway = match &wanted.wiring.balancer {
-            BalancerConfig::Builtin(builtin) => gateway.inspect(|gateway| gateway.set_timeout(builtin.timeout)),
+            BalancerConfig::Builtin(builtin) => gateway.inspect(|gateway| gateway.reconfigure(builtin)),
             _ => None,
         };
         let follow = |file| AbortOnDropHandle::new(tokio::spawn(events_watch::follow(file, handle.clone())));

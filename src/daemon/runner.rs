@@ -167,6 +167,13 @@ impl Runner {
                 }
                 return self.engine.observe(clock::now(), observation);
             }
+            Report::Loads(reports) => {
+                reports.into_iter().for_each(|report| self.engine.report_load(clock::now(), report))
+            }
+            Report::OrderAnswered { epoch, done } => {
+                self.engine.order_answered(clock::now(), epoch, done);
+                return true;
+            }
             Report::Problem { part, problem } => self.set_problem(part, problem),
             Report::Drift(change) => {
                 self.drifts += 1;
@@ -179,10 +186,12 @@ impl Runner {
     fn decide(&mut self) {
         let mut decision = self.engine.decide(clock::now());
         decision.steps.drain(..).for_each(|step| self.executor.take(step));
+        decision.admission.take().into_iter().for_each(|admission| self.executor.admit(admission));
         self.journal.note(decision);
         if self.engine.memory() != self.state.engine {
             self.save();
         }
+        self.executor.deliver(self.engine.outbox(), self.journal.pool(), self.journal.recorder());
     }
 }
 

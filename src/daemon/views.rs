@@ -7,13 +7,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::runner::Runner;
+use crate::balance::{Evidence, Ignored};
 use crate::calendar::Entry;
 use crate::census::Census;
 use crate::engine::Mode;
 use crate::planner::{Overrides, Standing, Targets};
 use crate::pool::{Instance, InstanceId, Phase, Vitals};
 use crate::reason::Reason;
-use crate::units::{Instances, Rate, Share, Time, span};
+use crate::roles::Role;
+use crate::units::{Instances, Rate, Share, Time, Weight, span};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PoolStatus {
@@ -46,6 +48,10 @@ pub struct PoolStatus {
     pub launch_failures: u64,
     /// Changes by others that were found and undone.
     pub drifts: u64,
+    /// Serving instances with fresh load reports, and their mean load over all kinds.
+    pub reporters: Instances,
+    pub load: Option<Share>,
+    pub ignored_loads: Ignored,
     /// Only when one pool is asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub instances: Vec<InstanceStatus>,
@@ -62,12 +68,17 @@ pub struct InstanceStatus {
     pub in_flight: u64,
     #[serde(flatten)]
     pub vitals: Vitals,
+    pub weight: Weight,
+    /// Its smoothed load against the others of its kind.
+    pub deviation: Option<Evidence>,
+    pub role: Option<Role>,
+    pub follows: Option<InstanceId>,
     pub detail: Option<String>,
 }
 
 impl PoolStatus {
     pub fn of(runner: &Runner, now: Time) -> Self {
-        let (planner, latest) = (runner.engine.planner(), runner.journal.latest());
+        let (planner, balance, latest) = (runner.engine.planner(), runner.engine.balance(), runner.journal.latest());
         let (policy, calendar) = (planner.policy(), planner.calendar());
         let upcoming = |within| calendar.entries(now, now + within).into_iter().find(|entry| entry.start > now);
         let store = runner.journal.recorder().problem().map(|problem| ("the store".into(), problem));
@@ -92,11 +103,15 @@ impl PoolStatus {
             problems: runner.problems.clone().into_iter().chain(store).collect(),
             launch_failures: runner.engine.pool().launch_failures(),
             drifts: runner.drifts,
+            reporters: balance.survey().n,
+            load: balance.survey().level(),
+            ignored_loads: balance.loads.ignored,
             instances: Vec::new(),
         }
     }
 
     pub fn with_instances(runner: &Runner, now: Time) -> Self {
+        let seat = |instance: &Instance| runner.engine.ledger()?.seats.get(instance.id());
         let status = |instance: &Instance| InstanceStatus {
             id: instance.id().clone(),
             address: instance.machine.address,
@@ -105,7 +120,11 @@ impl PoolStatus {
             well: instance.is_well(now),
             outdated: instance.machine.outdated,
             in_flight: instance.route.in_flight,
-            vitals: instance.vitals,
+            vitals: instance.vitals.clone(),
+            weight: instance.weight,
+            deviation: runner.engine.balance().survey().evidence(instance.id()).cloned(),
+            role: seat(instance).map(|seat| seat.role),
+            follows: seat(instance).and_then(|seat| seat.follows.clone()),
             detail: runner.executor.detail(instance.id()),
         };
         Self { instances: runner.engine.pool().instances().map(status).collect(), ..Self::of(runner, now) }

@@ -59,7 +59,7 @@ async fn scale(config: PoolConfig, adapters: Adapters, publish: watch::Sender<Ce
                 pool.observe(clock::now(), observation);
                 pool.adopt();
             }
-            Report::Problem { .. } | Report::Drift(_) => {}
+            _ => {}
         }
         if span >= SECOND {
             wishes.push_front(Rate::clamped(offered / span.as_secs_f64()).instances(policy.capacity * UTILISATION));

@@ -1,6 +1,8 @@
 //! Joins the planner and the pool: observations and the time go in, decisions with their reasons come out.
 
+mod guard;
 mod meter;
+mod tending;
 #[cfg(test)]
 mod tests;
 
@@ -9,21 +11,28 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use guard::{Admission, GuardRules};
 pub use meter::Tally;
 
+use crate::balance::{Balance, DeviationRules, LoadReport};
 use crate::calendar::Calendar;
 use crate::census::Census;
 use crate::history::{Bucket, Bucketer};
 use crate::planner::{Budget, Delays, Learnt, Overrides, Planner, Policy, Reading, Refit, Targets};
 use crate::pool::{Actions, InstanceId, Limits, Move, Observation, Pool, Step, Timings};
 use crate::reason::Reason;
+use crate::roles::{Epoch, Ledger, Order, RoleRules};
 use crate::sim::VirtualFleet;
 use crate::units::span::SECOND;
-use crate::units::{Rate, Share, Time};
+use crate::units::{Instances, Rate, Share, Time};
+use guard::Guard;
 use meter::Meter;
+use tending::Tending;
 
 /// The mean load at which instances count as saturated.
 const SATURATED: Share = Share::percent(90.0);
+/// Lowered weights may cost this much of an instance before another makes up for them.
+const TOLERATED_LOSS: f64 = 0.25;
 
 /// All that the operator has said about one pool, apart from how to reach it.
 #[derive(Clone, Debug)]
@@ -31,6 +40,23 @@ pub struct Settings {
     pub policy: Policy,
     pub limits: Limits,
     pub calendar: Arc<Calendar>,
+    pub deviation: DeviationRules,
+    pub guard: Option<GuardRules>,
+    pub roles: Option<RoleRules>,
+}
+
+impl Settings {
+    /// With the default limits and rules, and neither guard nor roles.
+    pub fn plain(policy: Policy, calendar: Arc<Calendar>) -> Self {
+        Self {
+            limits: Limits::of(&policy),
+            policy,
+            calendar,
+            deviation: DeviationRules::default(),
+            guard: None,
+            roles: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +74,7 @@ pub struct Memory {
     pub overrides: Overrides,
     pub in_rotation: BTreeSet<InstanceId>,
     pub timings: Timings,
+    pub roles: Ledger,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,43 +87,57 @@ pub struct Decision {
     pub moves: Vec<Move>,
     #[serde(skip)]
     pub steps: Vec<Step>,
+    /// For the balancer, if the pool is guarded.
+    #[serde(skip)]
+    pub admission: Option<Admission>,
+}
+
+/// Stands in for the pool in shadow mode.
+struct Shadow {
+    fleet: VirtualFleet,
+    /// A live controller's roles, which pretended ones must not overwrite.
+    ledger: Ledger,
 }
 
 pub struct Engine {
+    settings: Settings,
     planner: Planner,
     pool: Pool,
-    /// Stands in for the pool in shadow mode.
-    shadow: Option<VirtualFleet>,
-    configured_delays: Delays,
+    shadow: Option<Shadow>,
+    tending: Tending,
+    guard: Guard,
     meter: Meter,
     reading: Reading,
     bucketer: Bucketer,
 }
 
 impl Engine {
-    pub fn new(settings: Settings, mode: Mode, memory: Memory) -> Self {
-        let configured_delays = settings.policy.delays;
-        let mut planner = Planner::new(settings.policy, settings.calendar);
+    pub fn new(settings: Settings, mode: Mode, mut memory: Memory) -> Self {
+        let mut planner = Planner::new(settings.policy.clone(), settings.calendar.clone());
         planner.overrides = memory.overrides;
+        let shadow = (mode == Mode::Shadow)
+            .then(|| Shadow { fleet: VirtualFleet::default(), ledger: std::mem::take(&mut memory.roles) });
         Self {
             planner,
-            pool: Pool::new(settings.limits, memory.timings, memory.in_rotation),
-            shadow: (mode == Mode::Shadow).then(VirtualFleet::default),
-            configured_delays,
+            pool: Pool::new(settings.limits.clone(), memory.timings, memory.in_rotation),
+            shadow,
+            tending: Tending::new(mode, memory.roles),
+            guard: Guard::default(),
             meter: Meter::default(),
             reading: Reading::default(),
             bucketer: Bucketer::default(),
+            settings,
         }
     }
 
     pub fn reconfigure(&mut self, settings: Settings) {
         // The operator knows of a change, such as a slower release, that the measurements have yet to show.
-        if settings.policy.delays != self.configured_delays {
+        if settings.policy.delays != self.settings.policy.delays {
             self.pool.timings = Timings::default();
         }
-        self.configured_delays = settings.policy.delays;
-        self.pool.limits = settings.limits;
-        self.planner.reconfigure(settings.policy, settings.calendar);
+        self.pool.limits = settings.limits.clone();
+        self.planner.reconfigure(settings.policy.clone(), settings.calendar.clone());
+        self.settings = settings;
     }
 
     /// Forgets what it has observed and adopts the fleet afresh, for when the adapters have been replaced.
@@ -112,8 +153,22 @@ impl Engine {
         &self.pool
     }
 
-    pub fn reading(&self) -> &Reading {
-        &self.reading
+    pub fn balance(&self) -> &Balance {
+        &self.tending.balance
+    }
+
+    /// None for a pool without roles.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.settings.roles.as_ref().map(|_| self.tending.roles.ledger())
+    }
+
+    /// Orders to deliver, once [`Self::memory`] has been stored with them in it.
+    pub fn outbox(&self) -> &[Order] {
+        self.ledger().map_or(&[], |ledger| &ledger.outbox)
+    }
+
+    pub fn order_answered(&mut self, now: Time, epoch: Epoch, done: bool) {
+        self.tending.roles.answered(now, epoch, done);
     }
 
     /// Slow work that is due. Run it off the tick, and give its result to [`Self::install`].
@@ -138,37 +193,53 @@ impl Engine {
             overrides: self.planner.overrides,
             in_rotation: self.pool.in_rotation(),
             timings: self.pool.timings.clone(),
+            roles: self.shadow.as_ref().map_or(self.tending.roles.ledger(), |shadow| &shadow.ledger).clone(),
         }
     }
 
     pub fn census(&self) -> Census {
-        self.shadow.as_ref().map_or_else(|| self.pool.census(), VirtualFleet::census)
+        self.shadow.as_ref().map_or_else(|| self.pool.census(), |shadow| shadow.fleet.census())
     }
 
     /// Says whether to call [`Self::decide`] before the next tick.
     pub fn observe(&mut self, now: Time, observation: Observation) -> bool {
+        self.tending.observe(now, &observation, &self.pool, &self.settings);
+        if self.shadow.is_some() {
+            return false;
+        }
         let news = self.pool.observe(now, observation);
         if let Some(running) = self.pool.adopt() {
             self.planner.adopt(running);
+            self.tending.apply(&mut self.pool, &self.settings);
         }
         news
+    }
+
+    pub fn report_load(&mut self, now: Time, report: LoadReport) {
+        self.tending.report(now, report, &self.pool, &self.settings);
     }
 
     /// Says whether to call [`Self::decide`] before the next tick.
     pub fn count(&mut self, now: Time, tally: Tally) -> bool {
         self.meter.push(now, tally);
-        let capacity = self.planner.policy().capacity * self.planner.plan().targets.serving;
-        self.meter.overflow(capacity).is_some_and(|demand| self.planner.overflow(demand))
+        let capacity = self.settings.policy.capacity * self.planner.plan().targets.serving;
+        let overflowed = self.meter.overflow(capacity).is_some_and(|demand| self.planner.overflow(demand));
+        overflowed
+            | (self.settings.guard.is_some()
+                && self.guard.observe(self.meter.reading(now).demand, self.routed_capacity()))
     }
 
     /// Plans for the second that ends at `now`, and returns the history that this completes. Follow it with
     /// [`Self::decide`].
     pub fn tick(&mut self, now: Time) -> Option<Bucket> {
-        self.reading = Reading { serving: self.census().serving, zones: self.pool.zones(), ..self.meter.reading(now) };
+        let census = self.census();
+        self.tending.tick(now, &mut self.pool, &self.settings, census.warm);
+        self.reading = Reading { serving: census.serving, zones: self.pool.zones(), ..self.meter.reading(now) };
         if let Some(replies) = &mut self.reading.replies {
-            replies.saturated |= self.pool.mean_load().is_some_and(|load| load >= SATURATED);
+            replies.saturated |= self.tending.balance.loads.saturated(census.serving.count(), SATURATED);
         }
-        let (measured, configured) = (&self.pool.timings, self.configured_delays);
+        self.guard.observe(self.reading.demand, self.routed_capacity());
+        let (measured, configured) = (&self.pool.timings, self.settings.policy.delays);
         self.planner.set_delays(Delays {
             boot: measured.boot.measured().unwrap_or(configured.boot),
             activate: measured.activate.measured().unwrap_or(configured.activate),
@@ -180,28 +251,64 @@ impl Engine {
     }
 
     pub fn decide(&mut self, now: Time) -> Decision {
-        let plan = self.planner.plan();
-        let Actions { steps, moves, reasons } = match &mut self.shadow {
-            Some(fleet) => {
-                fleet.advance(now, plan.targets, &self.planner.policy().delays);
+        let mut reasons: Vec<Reason> =
+            self.planner.plan().reasons.iter().chain(&self.tending.reasons).cloned().collect();
+        let targets = self.targets(&mut reasons);
+        let Actions { steps, moves, reasons: hindrances } = match &mut self.shadow {
+            Some(shadow) => {
+                shadow.fleet.advance(now, targets, &self.planner.policy().delays);
                 Actions::default()
             }
-            None => self.pool.reconcile(now, plan.targets),
+            None => self.pool.reconcile(now, targets),
         };
-        let reasons = plan.reasons.iter().cloned().chain(reasons).collect();
+        reasons.extend(hindrances);
+        let admission = self.admission(now, targets, &mut reasons).filter(|_| self.shadow.is_none());
         Decision {
             at: now,
             demand: self.reading.demand,
-            targets: plan.targets,
+            targets,
             fleet: self.census(),
             reasons,
             moves,
             steps,
+            admission,
         }
     }
 
     /// The unfinished bucket, for a controller that is shutting down.
     pub fn finish(&mut self) -> Option<Bucket> {
         self.bucketer.finish()
+    }
+
+    /// The planner counts whole instances, so more serve where weights have been lowered.
+    fn targets(&self, reasons: &mut Vec<Reason>) -> Targets {
+        let planned = self.planner.plan().targets;
+        let lost: f64 = self.pool.routed().map(|instance| 1.0 - instance.weight.fraction()).sum();
+        let extra = Instances::covering(lost - TOLERATED_LOSS);
+        if !extra.any() || self.planner.overrides.fixes_targets() {
+            return planned;
+        }
+        reasons.push(Reason::MakingUp { extra });
+        let max = self.settings.policy.max;
+        let serving = (planned.serving + extra).min(max);
+        Targets { serving, warm: planned.warm.min(max - serving), ..planned }
+    }
+
+    fn routed_capacity(&self) -> Rate {
+        let routed = || self.pool.routed().map(|instance| instance.weight.fraction()).sum::<f64>();
+        self.settings.policy.capacity
+            * self.shadow.as_ref().map_or_else(routed, |it| it.fleet.census().serving.0.into())
+    }
+
+    /// None while nothing of ours serves: whatever does is then not ours to limit.
+    fn admission(&self, now: Time, targets: Targets, reasons: &mut Vec<Reason>) -> Option<Admission> {
+        let rules = self.settings.guard.as_ref()?;
+        let capacity = Some(self.routed_capacity()).filter(|capacity| *capacity > Rate::ZERO)?;
+        let due = targets.serving > self.census().serving && self.pool.has_capacity_due(now + rules.deadline);
+        let optional_off = self.planner.overrides.optional_off_until.filter(|until| now < *until);
+        let admission = self.guard.admission(rules, capacity, due, optional_off.is_some());
+        reasons.extend(admission.overloaded.then_some(Reason::Shedding { admitted: admission.rate }));
+        reasons.extend(optional_off.map(|until| Reason::OptionalOff { until }));
+        Some(admission)
     }
 }

@@ -2,21 +2,23 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 use super::backend::Backends;
+use super::guard::Gate;
 use super::meter::Totals;
 use crate::balancer::{Balancer, NodeReport};
-use crate::engine::Tally;
+use crate::engine::{Admission, Tally};
 use crate::pool::Member;
 use crate::signal::{Differ, Signal};
 
 pub struct Routes {
     pub address: SocketAddr,
     pub backends: Arc<Backends>,
+    pub gate: Arc<Gate>,
 }
 
 #[async_trait]
@@ -30,6 +32,11 @@ impl Balancer for Routes {
             self.backends.replace(members);
         }
         Ok(NodeReport { routes: self.backends.routes(), ..NodeReport::default() })
+    }
+
+    async fn admit(&mut self, admission: &Admission, _share: f64, until: Instant) -> Result<()> {
+        self.gate.set(admission.clone(), until);
+        Ok(())
     }
 }
 

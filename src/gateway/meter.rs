@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use hyper::Response;
 use tower::Service;
 
+use super::guard::Shed;
 use crate::signal::Counters;
 
 #[derive(Default)]
@@ -45,10 +46,14 @@ struct Pending {
     totals: Arc<Totals>,
     began: Instant,
     failed: bool,
+    shed: bool,
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
+        if self.shed {
+            return;
+        }
         self.totals.waited_micros.fetch_add(self.began.elapsed().as_micros() as u64, Relaxed);
         self.totals.completed.fetch_add(1, Relaxed);
         self.totals.failed.fetch_add(self.failed.into(), Relaxed);
@@ -69,11 +74,12 @@ where
 
     fn call(&mut self, request: R) -> Self::Future {
         self.totals.offered.fetch_add(1, Relaxed);
-        let pending = Pending { totals: self.totals.clone(), began: Instant::now(), failed: true };
+        let pending = Pending { totals: self.totals.clone(), began: Instant::now(), failed: true, shed: false };
         let reply = self.inner.call(request);
         Box::pin(async move {
             let (mut pending, response) = (pending, reply.await?);
             pending.failed = response.status().is_server_error();
+            pending.shed = response.extensions().get::<Shed>().is_some();
             drop(pending);
             Ok(response)
         })

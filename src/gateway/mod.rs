@@ -1,7 +1,10 @@
-//! The built-in load balancer: HTTP/1.1 with streaming, keep-alive and WebSockets, to the least loaded instance.
+//! The built-in load balancer: HTTP/1.1 with streaming, keep-alive and WebSockets.
 
 mod adapter;
 mod backend;
+mod choice;
+mod connections;
+mod guard;
 mod headers;
 mod meter;
 mod proxy;
@@ -20,6 +23,9 @@ use crate::http;
 use crate::signal::Signal;
 use crate::units::span;
 use backend::Backends;
+pub use choice::Algorithm;
+use choice::HashKey;
+use guard::{Gate, Guarded};
 use meter::{Metered, Totals};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -29,11 +35,22 @@ pub struct Config {
     /// How long an instance may take to start its reply.
     #[serde(with = "span")]
     pub timeout: Duration,
+    pub balance: Algorithm,
+    pub hash_on: Option<HashKey>,
+    /// How long a newly promoted instance takes to reach its full weight.
+    #[serde(with = "span")]
+    pub slow_start: Duration,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 8080).into(), timeout: span::MINUTE }
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            timeout: span::MINUTE,
+            balance: Algorithm::default(),
+            hash_on: None,
+            slow_start: Duration::ZERO,
+        }
     }
 }
 
@@ -42,6 +59,7 @@ pub struct Gateway {
     address: SocketAddr,
     backends: Arc<Backends>,
     totals: Arc<Totals>,
+    gate: Arc<Gate>,
     stop: DropGuard,
     serving: JoinHandle<()>,
 }
@@ -50,10 +68,10 @@ impl Gateway {
     pub fn start(config: &Config) -> Result<Self> {
         let listener = http::listen(config.listen)?;
         let address = listener.local_addr()?;
-        let (backends, totals) = (Arc::new(Backends::new(config.timeout)), Arc::new(Totals::default()));
-        let stop = CancellationToken::new();
+        let (backends, totals) = (Arc::new(Backends::new(config.clone())), Arc::new(Totals::default()));
+        let (gate, stop) = (Arc::new(Gate::default()), CancellationToken::new());
         let serving = tokio::spawn({
-            let (backends, totals, stop) = (backends.clone(), totals.clone(), stop.clone());
+            let (backends, totals, gate, stop) = (backends.clone(), totals.clone(), gate.clone(), stop.clone());
             async move {
                 // Clients wait in the kernel's queue, rather than be refused, while a new controller adopts.
                 stop.run_until_cancelled(backends.first_membership()).await;
@@ -61,24 +79,25 @@ impl Gateway {
                     let (backends, client) = (backends.clone(), headers::Client::new(peer.ip()));
                     let proxy =
                         tower::service_fn(move |request| proxy::forward(backends.clone(), client.clone(), request));
-                    http::serve(stream, Metered::new(proxy, totals.clone()), stop.clone())
+                    http::serve(stream, Metered::new(Guarded::new(proxy, gate.clone()), totals.clone()), stop.clone())
                 };
                 http::accept(listener, &stop, connection).await;
             }
         });
-        Ok(Self { address, backends, totals, stop: stop.drop_guard(), serving })
+        Ok(Self { address, backends, totals, gate, stop: stop.drop_guard(), serving })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    pub fn set_timeout(&self, timeout: Duration) {
-        self.backends.timeout.store(Arc::new(timeout));
+    /// All but the address take effect.
+    pub fn reconfigure(&self, config: &Config) {
+        self.backends.config.store(Arc::new(config.clone()));
     }
 
     pub fn balancer(&self) -> Box<dyn Balancer> {
-        Box::new(adapter::Routes { address: self.address, backends: self.backends.clone() })
+        Box::new(adapter::Routes { address: self.address, backends: self.backends.clone(), gate: self.gate.clone() })
     }
 
     pub fn signal(&self) -> Box<dyn Signal> {

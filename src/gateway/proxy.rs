@@ -11,6 +11,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version, header};
 use hyper_util::rt::TokioIo;
 
+use super::Config;
 use super::backend::{Backends, Lease};
 use super::headers::{self, Client};
 
@@ -30,8 +31,8 @@ pub async fn forward(
         return Ok(StatusCode::NOT_FOUND.into_response());
     }
     let upgrade = headers::prepare_request(&mut request, client).then(|| hyper::upgrade::on(&mut request));
-    let timeout = **backends.timeout.load();
-    Ok(match tokio::time::timeout(timeout, send(&backends, request)).await {
+    let config = backends.config.load_full();
+    Ok(match tokio::time::timeout(config.timeout, send(&backends, &config, request)).await {
         Ok(Ok((response, lease))) => relay(response, lease, upgrade),
         Ok(Err(StatusCode::SERVICE_UNAVAILABLE)) => {
             (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")]).into_response()
@@ -41,20 +42,28 @@ pub async fn forward(
     })
 }
 
-async fn send(backends: &Backends, mut request: Request<Incoming>) -> Result<(Response<Incoming>, Lease), StatusCode> {
+async fn send(
+    backends: &Backends,
+    config: &Config,
+    mut request: Request<Incoming>,
+) -> Result<(Response<Incoming>, Lease), StatusCode> {
+    let key = config.hash_on.as_ref().and_then(|key| key.of(&request));
     for _ in 0..ATTEMPTS {
-        let mut lease = backends.lease().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        let mut lease = backends.lease(config, key).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         let Some(mut connection) = lease.connect().await else { continue };
         // HTTP/1.0 clients may leave it out.
         if !request.headers().contains_key(header::HOST) {
-            request.headers_mut().extend(lease.address().to_string().parse().ok().map(|host| (header::HOST, host)));
+            request.headers_mut().extend(lease.address.to_string().parse().ok().map(|host| (header::HOST, host)));
         }
         match connection.try_send_request(request).await {
             Ok(response) => {
+                lease.answered(!response.status().is_server_error());
                 lease.connection = Some(connection);
                 return Ok((response, lease));
             }
-            Err(mut error) => request = error.take_message().ok_or(StatusCode::BAD_GATEWAY)?,
+            Err(mut error) => {
+                request = error.take_message().ok_or(StatusCode::BAD_GATEWAY).inspect_err(|_| lease.answered(false))?
+            }
         }
     }
     Err(StatusCode::SERVICE_UNAVAILABLE)

@@ -8,6 +8,8 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 /// A shared secret. It cannot be printed.
@@ -24,6 +26,13 @@ impl Token {
 
     pub fn read(path: &Path) -> Result<Self> {
         Self::new(&crate::table::read_text(path, 1)?)
+    }
+
+    /// HMAC-SHA256 of `message`, in hex.
+    pub fn signature(&self, message: &str) -> Result<String> {
+        Ok(hex::encode(
+            Hmac::<Sha256>::new_from_slice(self.0.as_bytes())?.chain_update(message).finalize().into_bytes(),
+        ))
     }
 
     pub fn sign(token: Option<&Self>, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {
@@ -83,4 +92,13 @@ fn is_loopback_name(host: &str) -> bool {
         let name = authority.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_signature_is_what_openssl_computes() {
+        let signature = super::Token::new("0123456789abcdef").unwrap().signature("1.{}").unwrap();
+        assert_eq!(signature, "2af693cb56b22c16912222aeefdc75a01de562bf70ee2015f41ecea48382997f");
+    }
 }

@@ -225,8 +225,7 @@ impl Planner {
         let current = self.pacer.current;
         let serving = demand.instances(self.policy.capacity);
         let serving = (serving + self.strain.extra(serving)).min(current.total);
-        let frozen = self.overrides.paused || self.overrides.pin.is_some_and(|pin| pin.exact);
-        if frozen || serving <= current.serving {
+        if self.overrides.fixes_targets() || serving <= current.serving {
             return false;
         }
         self.pacer.raise(Need::new(serving, current.total));

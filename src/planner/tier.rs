@@ -1,8 +1,13 @@
 //! Size tiers: the more instances serve, the more of them may change in one step.
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 use crate::units::Instances;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Tier {
     #[default]
     Tiny,
@@ -34,5 +39,11 @@ impl Tier {
             Self::Large => count.0 / 5,
         };
         Instances(share.max(1))
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, InstanceId, Machine, Route, Serial, Vitals};
-use crate::units::Time;
+use crate::roles::Claim;
+use crate::units::{Time, Weight};
 
 /// A failed probe or two is an agent restarting or a busy moment.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -38,6 +39,12 @@ pub struct Instance {
     pub(super) requested: Option<Time>,
     pub condition: Option<Condition>,
     pub vitals: Vitals,
+    pub claim: Claim,
+    pub weight: Weight,
+    /// It is to be replaced, though it may pass its checks.
+    pub condemned: bool,
+    /// It may be acting as a primary, so scale-in passes it over.
+    pub primary: bool,
     pub(super) ailing_since: Option<Time>,
     /// The readiness last asked for, and that command's serial.
     pub(super) live: bool,
@@ -45,7 +52,7 @@ pub struct Instance {
     /// Whether a probe has come since that command.
     pub(super) answered: bool,
     pub(super) in_rotation: bool,
-    /// The first membership that carries `in_rotation` as it now is; none until that is published.
+    /// The first membership that carries its rotation and weight as they now are; none until that is published.
     pub(super) routed: Option<Serial>,
     pub route: Route,
     /// When every balancer node was first seen to have let it go.
@@ -66,6 +73,10 @@ impl Instance {
             requested,
             condition: None,
             vitals: Vitals::default(),
+            claim: Claim::default(),
+            weight: Weight::FULL,
+            condemned: false,
+            primary: false,
             ailing_since: None,
             live: false,
             switched: Serial::default(),
@@ -98,13 +109,20 @@ impl Instance {
 
     pub fn is_well(&self, now: Time) -> bool {
         let down = self.in_rotation && self.route.down;
-        !down && self.ailing_for(now) < PATIENCE && self.condition != Some(Condition::Leaving)
+        !down && !self.condemned && self.ailing_for(now) < PATIENCE && self.condition != Some(Condition::Leaving)
     }
 
     /// Whether it has answered the latest switch, and is in the state that was asked for.
     pub(super) fn has_switched(&self) -> bool {
         let wanted = if self.live { Condition::Live } else { Condition::Warm };
         self.condition == Some(Condition::Healthy) || self.answered && self.condition == Some(wanted)
+    }
+
+    pub fn set_weight(&mut self, weight: Weight) {
+        if self.weight != weight && self.in_rotation {
+            self.routed = None;
+        }
+        self.weight = weight;
     }
 
     pub(super) fn set_rotation(&mut self, in_rotation: bool) {

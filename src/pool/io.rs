@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Instances, Rate, Share};
+use crate::roles::Claim;
+use crate::units::{Instances, Weight};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -77,20 +78,25 @@ pub enum Condition {
     Unreachable,
 }
 
-/// What an instance measures of itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What an instance measures of itself, as it says it. A bad figure must not make the instance look unreachable,
+/// so each is checked where it is used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
-    pub load: Option<Share>,
-    pub requests: Option<Rate>,
-    pub errors: Option<Rate>,
+    /// From 0 to 100.
+    pub load: Option<f64>,
+    pub load_kind: Option<Arc<str>>,
+    /// For each second.
+    pub requests: Option<f64>,
+    pub errors: Option<f64>,
     pub latency_ms: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Probe {
     pub condition: Condition,
     pub vitals: Vitals,
+    pub claim: Claim,
     /// The latest switch that was tried before this probe.
     pub after: Serial,
 }
@@ -102,6 +108,7 @@ pub struct Member {
     pub address: SocketAddr,
     pub agent: Option<SocketAddr>,
     pub in_rotation: bool,
+    pub weight: Weight,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -120,6 +127,9 @@ pub struct Route {
     /// In rotation, but failing the balancer's own checks.
     pub down: bool,
     pub in_flight: u64,
+    /// Replies since the last report, and how many of them were failures.
+    pub completed: u64,
+    pub failed: u64,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -79,6 +79,10 @@ fn finish_drain(instance: &mut Instance, limits: &Limits, journal: &mut Journal)
     if out_for < wait || instance.route.in_flight > 0 {
         return;
     }
+    // A primary that can still be reached gets the time to step down, so that its secondaries catch up.
+    if instance.primary && instance.ailing_since.is_none() && out_for < limits.drain {
+        return;
+    }
     instance.uncounted = false;
     if !instance.is_well(journal.now) {
         if journal.now >= instance.no_termination_until {

@@ -21,9 +21,10 @@ pub use moves::{Cause, Move};
 pub use timings::Timings;
 
 use crate::census::Census;
-use crate::planner::Targets;
+use crate::planner::{Policy, Targets};
 use crate::reason::Reason;
-use crate::units::{Instances, Share, Time};
+use crate::units::span::{MINUTE, SECOND};
+use crate::units::{Instances, Time};
 use journal::Journal;
 use launches::Launches;
 
@@ -43,6 +44,19 @@ pub struct Limits {
     pub lag: Duration,
     /// The pause between rounds of cutting connections that outlast `drain`.
     pub cut_every: Duration,
+}
+
+impl Limits {
+    pub fn of(policy: &Policy) -> Self {
+        Self {
+            max: policy.max,
+            max_booting: Instances(200),
+            boot_timeout: (3 * policy.delays.boot).max(10 * MINUTE),
+            drain: policy.delays.drain,
+            lag: SECOND,
+            cut_every: policy.rules.scale_in_every,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +96,7 @@ impl Pool {
 
     /// The instances that a later controller should take to be serving.
     pub fn in_rotation(&self) -> BTreeSet<InstanceId> {
-        let current = || self.instances().filter(|it| it.in_rotation).map(|it| it.id().clone()).collect();
+        let current = || self.routed().map(|it| it.id().clone()).collect();
         self.to_adopt.clone().unwrap_or_else(current)
     }
 
@@ -107,11 +121,36 @@ impl Pool {
         self.instances().filter_map(|instance| instance.machine.zone.as_deref()).collect::<BTreeSet<_>>().len()
     }
 
-    /// The mean over serving instances, if most of them report one.
-    pub fn mean_load(&self) -> Option<Share> {
-        let serving = || self.instances().filter(|instance| instance.phase == Phase::Serving);
-        let loads: Vec<f64> = serving().filter_map(|instance| instance.vitals.load).map(Share::fraction).collect();
-        (loads.len() * 2 > serving().count()).then(|| Share::of(loads.iter().sum(), loads.len() as f64))
+    pub fn instance(&self, id: &InstanceId) -> Option<&Instance> {
+        self.instances.get(id)
+    }
+
+    /// The instances that are in rotation, or about to be.
+    pub fn routed(&self) -> impl Iterator<Item = &Instance> {
+        self.instances().filter(|instance| instance.in_rotation)
+    }
+
+    /// Lets the rules about single instances mark each with what they have decided.
+    pub fn annotate(&mut self, mark: impl FnMut(&mut Instance)) {
+        self.instances.values_mut().for_each(mark);
+    }
+
+    /// Whether the balancer has confirmed the latest change to this instance.
+    pub fn is_settled(&self, instance: &Instance) -> bool {
+        self.routing.as_ref().zip(instance.routed).is_some_and(|((_, routing), routed)| routing.after >= routed)
+    }
+
+    /// Whether it has adopted the fleet and the provider is answering, so that what it does not hold is gone.
+    pub fn is_current(&self, now: Time) -> bool {
+        self.to_adopt.is_none() && self.listed_at.is_some_and(|listed| now.since(listed) <= PROVIDER_SILENCE)
+    }
+
+    /// Whether an instance is activating, or should finish booting by `deadline`. One that is overdue is not due.
+    pub fn has_capacity_due(&self, deadline: Time) -> bool {
+        let ready_at = |instance: &Instance| Some(instance.requested? + self.timings.boot.measured()?);
+        let on_time = |ready: Time| (self.journal.now - SECOND..=deadline).contains(&ready);
+        self.instances()
+            .any(|it| it.phase == Phase::Activating || it.phase == Phase::Booting && ready_at(it).is_some_and(on_time))
     }
 
     /// Once the provider and the balancer have both been heard, takes over what is running and says how much.
@@ -161,6 +200,7 @@ impl Pool {
             address: instance.machine.address,
             agent: instance.machine.agent,
             in_rotation: instance.in_rotation,
+            weight: instance.weight,
         };
         let members: Vec<Member> = self.instances().filter(|instance| instance.is_member()).map(member).collect();
         let membership = match self.membership.take() {

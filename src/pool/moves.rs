@@ -76,7 +76,7 @@ impl fmt::Display for Cause {
             Self::RefusedToGoLive => "it did not go live",
             Self::SwitchedByOthers => "its readiness was changed by someone else",
             Self::ShuttingDown => "it was told to shut down",
-            Self::Unwell => "it fails its checks",
+            Self::Unwell => "it fails its checks, or stays hot or failing",
             Self::Outdated => "it runs an earlier version",
             Self::TerminationRefused(cause) => return write!(f, "its termination was refused: {cause}"),
             Self::Terminated => "terminated",

@@ -76,7 +76,7 @@ impl Pool {
         let before = (instance.condition, instance.answered);
         let ailing = matches!(probe.condition, Condition::Starting | Condition::Failing | Condition::Unreachable);
         instance.ailing_since = ailing.then(|| instance.ailing_since.unwrap_or(self.journal.now));
-        instance.vitals = probe.vitals;
+        (instance.vitals, instance.claim) = (probe.vitals, probe.claim);
         // An agent that is shutting down goes on to stop answering, which is no sign of recovery.
         if !(instance.condition == Some(Condition::Leaving) && probe.condition == Condition::Unreachable) {
             instance.condition = Some(probe.condition);

@@ -11,13 +11,16 @@ use crate::units::Instances;
 impl Pool {
     pub(super) fn fill_rotation(&mut self, target: Instances) {
         let now = self.journal.now;
-        let well = self.count(|instance| instance.is_committed() && instance.is_well(now));
-        let short = target - well - self.unwell_beyond_replacing(target);
-
         let available = |instance: &Instance| {
             let fit = instance.is_well(now) && instance.ailing_since.is_none() && now >= instance.no_promotion_until;
             fit && matches!(instance.phase, Phase::Warm | Phase::Draining)
         };
+        let new_primary =
+            |instance: &Instance| instance.primary && instance.phase == Phase::Warm && available(instance);
+        self.shift_best(self.count(new_primary), Phase::Activating, Cause::Needed, new_primary, |_, _| ());
+
+        let well = self.count(|instance| instance.is_committed() && instance.is_well(now));
+        let short = target - well - self.unwell_beyond_replacing(target);
         // A draining instance comes first: it has warm caches, and needs no drain finished.
         let promoted = self.shift_best(short, Phase::Activating, Cause::Needed, available, |instance, in_zone| {
             (instance.machine.outdated, in_zone, instance.phase == Phase::Warm)
@@ -26,9 +29,15 @@ impl Pool {
             self.journal.actions.reasons.push(Reason::AwaitingBoot { short: short - promoted });
         }
 
-        let removable = |instance: &Instance| instance.is_committed() && instance.is_well(now);
+        let removable = |instance: &Instance| instance.is_committed() && instance.is_well(now) && !instance.primary;
         self.shift_best(well - target, Phase::Draining, Cause::NotNeeded, removable, |instance, in_zone| {
-            (instance.phase == Phase::Serving, !instance.machine.outdated, Reverse(in_zone), instance.route.in_flight)
+            (
+                instance.phase == Phase::Serving,
+                !instance.machine.outdated,
+                instance.weight,
+                Reverse(in_zone),
+                instance.route.in_flight,
+            )
         });
         self.retire_unwell(target);
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::{Cause, Instance, PROVIDER_SILENCE, Phase, Pool, Step};
+use super::{Cause, Instance, Phase, Pool, Step};
 use crate::planner::{Targets, Tier};
 use crate::reason::Reason;
 use crate::units::Instances;
@@ -15,7 +15,7 @@ const BOOT_SLACK: Duration = Duration::from_secs(10);
 impl Pool {
     pub(super) fn match_supply(&mut self, targets: Targets) {
         let now = self.journal.now;
-        if self.listed_at.is_none_or(|listed| now.since(listed) > PROVIDER_SILENCE) {
+        if !self.is_current(now) {
             self.journal.actions.reasons.push(Reason::ProviderSilent);
             return;
         }
@@ -33,7 +33,9 @@ impl Pool {
             instance.phase == Phase::Warm && instance.left_at.is_some() && instance.route.in_flight == 0
         };
         spare -= self.terminate(spare, Cause::NotNeeded, |it| idle(it) && it.is_well(now) && !it.machine.outdated);
-        self.terminate(Instances(u32::MAX), Cause::Unwell, |it| idle(it) && it.ailing_for(now) > WARM_MAY_AIL_FOR);
+        self.terminate(Instances(u32::MAX), Cause::Unwell, |it| {
+            idle(it) && (it.condemned || it.ailing_for(now) > WARM_MAY_AIL_FOR)
+        });
 
         // Outdated warm instances go as their replacements become warm, or one by one if `max` leaves no room.
         let outdated = self.count(|instance| instance.phase == Phase::Warm && instance.machine.outdated);
@@ -86,7 +88,9 @@ impl Pool {
     /// Outdated ones first, then those of the zone with the most in rotation, then the youngest.
     fn terminate(&mut self, count: Instances, cause: Cause, eligible: impl Fn(&Instance) -> bool) -> Instances {
         let now = self.journal.now;
-        let allowed = |instance: &Instance| now >= instance.no_termination_until && eligible(instance);
+        let allowed = |instance: &Instance| {
+            now >= instance.no_termination_until && !(instance.primary && instance.is_well(now)) && eligible(instance)
+        };
         self.shift_best(count, Phase::Terminating, cause, allowed, |instance, in_zone| {
             (!instance.machine.outdated, Reverse(in_zone), Reverse(instance.since))
         })

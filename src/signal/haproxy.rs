@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Counters, Differ, Signal};
+use super::{Differ, Signal};
 use crate::balancer::haproxy::{Socket, Stats};
 use crate::engine::Tally;
 
@@ -31,13 +31,7 @@ impl Signal for BackendCounters {
         if self.stats.take_restart() {
             self.differ = Differ::default();
         }
-        let replies = [row.hrsp_1xx, row.hrsp_2xx, row.hrsp_3xx, row.hrsp_4xx, row.hrsp_5xx];
-        let counters = Counters {
-            offered: row.stot.unwrap_or(0),
-            completed: replies.into_iter().flatten().sum(),
-            failed: row.hrsp_5xx.unwrap_or(0),
-        };
         let latency = row.rtime.map(|reply| Duration::from_millis(reply + row.qtime.unwrap_or(0)));
-        Ok(self.differ.tally(counters).map(|tally| Tally { latency, queueing: row.qcur > Some(0), ..tally }))
+        Ok(self.differ.tally(row.counters()).map(|tally| Tally { latency, queueing: row.qcur > Some(0), ..tally }))
     }
 }

@@ -3,7 +3,10 @@
 mod fleet;
 mod replay;
 mod trace;
+mod uneven;
+pub mod world;
 
 pub use fleet::VirtualFleet;
 pub use replay::{Outcome, replay};
 pub use trace::{Trace, TraceFormat, Unit};
+pub use uneven::{UnevenOutcome, replay_uneven};

@@ -5,11 +5,13 @@ mod rate;
 mod share;
 pub mod span;
 mod time;
+mod weight;
 
 pub use instances::Instances;
 pub use rate::Rate;
 pub use share::Share;
 pub use time::{Time, parse_zone};
+pub use weight::Weight;
 
 /// Lets a type that implements `FromStr` be read from a string in a config or a request.
 macro_rules! deserialize_from_str {

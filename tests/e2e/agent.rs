@@ -159,11 +159,10 @@ async fn it_reports_the_applications_own_metrics() {
     let _overload = Load::start(&[pair.app], 150);
     let vitals = eventually("it is overloaded", async || {
         let vitals = pair.status().await.vitals;
-        (vitals.errors?.per_second() > 50.0 && (130.0..170.0).contains(&vitals.requests?.per_second()))
-            .then_some(vitals)
+        (vitals.errors? > 50.0 && (130.0..170.0).contains(&vitals.requests?)).then_some(vitals)
     })
     .await;
-    assert!(vitals.load.unwrap().fraction() >= 0.8 && vitals.latency_ms.unwrap() > 80.0, "{vitals:?}");
+    assert!(vitals.load.unwrap() >= 80.0 && vitals.latency_ms.unwrap() > 80.0, "{vitals:?}");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::support::{Sandbox, WARMFRONT, until};
+use crate::support::{MACHINE, Sandbox, WARMFRONT, until};
 
 /// The running workers that name this demo as their parent.
 fn workers_of(demo: u32) -> usize {
@@ -22,6 +22,7 @@ fn workers_of(demo: u32) -> usize {
 
 #[test]
 fn warmfront_fails_at_most_a_tenth_as_many_requests_as_the_reactive_scaler() {
+    let _alone = MACHINE.write();
     let demo = Command::new(WARMFRONT)
         .args(["demo", "--once", "--json"])
         .stdout(std::process::Stdio::piped())

@@ -34,3 +34,18 @@ fn targets_do_not_depend_on_the_future() {
     assert_eq!(calm, flood);
     assert!(calm[0] == "time,serving,warm" && calm[1].starts_with("2027-01-04T00:00:00Z,"));
 }
+
+#[test]
+fn thresholds_can_be_replayed_on_uneven_instances() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..30).map(|minute| format!("{},1000\n", START + minute * 60)).collect();
+    let trace = sandbox.write("demand.csv", &format!("time,rate\n{rows}"));
+    let replay = |thresholds: &str| {
+        let flags = format!("--capacity 100 --uneven --deaths 200 --thresholds {thresholds} --json");
+        let output = Command::new(WARMFRONT).arg("simulate").arg(&trace).args(flags.split(' ')).output().unwrap();
+        let outcome: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        ["spread", "unserved", "deaths"].map(|figure| outcome[figure].as_f64().unwrap())
+    };
+    let (tight, loose) = (replay("0.3,0.3,0.2"), replay("9,9,9"));
+    assert!(tight[0] < loose[0] / 2.0 && tight[1] < loose[1] / 2.0 && tight[2] > 0.0, "{tight:?} against {loose:?}");
+}

@@ -34,6 +34,9 @@ impl Config {
             row.algo != "static-rr" || !to_change,
             "`balance static-rr` takes no new servers; use leastconn or roundrobin"
         );
+        if let Some(map) = self.guard_map.as_ref().filter(|_| to_change) {
+            super::guard::entries(socket, map).await?;
+        }
         let mut notes = vec![format!("has backend {}", self.backend)];
         if !["roundrobin", "leastconn", "random", "first"].contains(&row.algo.as_str()) {
             notes.push(format!("`balance {}` takes new servers only with `hash-type consistent`", row.algo));

@@ -2,6 +2,7 @@
 
 mod check;
 mod file;
+mod guard;
 mod node;
 mod socket;
 mod stats;
@@ -30,6 +31,8 @@ pub struct Config {
     /// Added to each server's line, since servers added at run time ignore `default-server`.
     #[serde(default)]
     pub server_options: String,
+    /// The map that the guard's rules read, spelt as in HAProxy's config.
+    pub guard_map: Option<String>,
 }
 
 impl Config {
@@ -58,6 +61,11 @@ impl Config {
 /// Whether text can stand in a runtime command or a config line without being read as anything else.
 pub fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
+}
+
+/// The same for one word, such as a path.
+pub fn is_plain_word(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_graphic() && !b";\\#<".contains(&byte))
 }
 
 fn server_name(id: &InstanceId) -> anyhow::Result<String> {

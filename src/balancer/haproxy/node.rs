@@ -1,53 +1,71 @@
 //! One running HAProxy. Every call compares what it holds with what it should, so a reload heals by itself.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
 use super::stats::Row;
-use super::{Config, Socket, Stats, instance_named, server_name};
+use super::{Config, Socket, Stats, guard, instance_named, server_name};
 use crate::balancer::{Balancer, NodeReport, NodeRoute};
+use crate::engine::Admission;
 use crate::pool::{InstanceId, Member};
+use crate::signal::Differ;
+use crate::units::{Rate, Weight};
 
 /// A line must fit HAProxy's buffer, 16 KiB by default.
 const COMMANDS_A_LINE: usize = 25;
-const HARMLESS: [&str; 4] = ["New server registered", "Server deleted", "still has connections", "Already exists"];
+const HARMLESS: [&str; 5] =
+    ["New server registered", "Server deleted", "still has connections", "Already exists", "change"];
 
 pub struct Node {
     stats: Stats,
     config: Config,
-    /// Whether each server was last put into rotation or out of it.
-    applied: HashMap<InstanceId, bool>,
+    /// What each of our servers was last made.
+    applied: HashMap<InstanceId, Member>,
+    /// For the backend, under no name, and for each server.
+    counters: HashMap<Option<InstanceId>, Differ>,
+}
+
+/// The backend's servers: ours by instance, and the others by their own names.
+struct Servers {
+    backend: Row,
+    ours: HashMap<InstanceId, Row>,
+    others: Vec<Row>,
 }
 
 impl Node {
     pub fn new(socket: Socket, config: Config) -> Self {
-        Self { stats: Stats::new(socket, &config.backend), config, applied: HashMap::new() }
+        Self { stats: Stats::new(socket, &config.backend), config, applied: HashMap::new(), counters: HashMap::new() }
     }
 
-    async fn servers(&mut self) -> Result<HashMap<InstanceId, Row>> {
-        let rows = self.stats.servers().await?;
-        Ok(rows.into_iter().filter_map(|row| Some((instance_named(&row.svname)?, row))).collect())
+    async fn servers(&mut self) -> Result<Servers> {
+        let (backend, rows) = self.stats.backend_and_servers().await?;
+        let (ours, others): (Vec<_>, _) = rows.into_iter().partition(|row| instance_named(&row.svname).is_some());
+        Ok(Servers {
+            backend,
+            ours: ours.into_iter().filter_map(|row| Some((instance_named(&row.svname)?, row))).collect(),
+            others,
+        })
+    }
+
+    fn full_name(&self, id: &InstanceId) -> Result<String> {
+        Ok(format!("{}/{}", self.config.backend, server_name(id)?))
     }
 
     /// Warm servers are held in maintenance: a failing check would not do, as a server starts out as up.
-    fn commands(
-        &self,
-        members: &[Member],
-        servers: &HashMap<InstanceId, Row>,
-        drift: &mut Vec<String>,
-    ) -> Result<Vec<String>> {
-        let (mut adding, mut removing) = (Vec::new(), Vec::new());
-        let full_name = |id| anyhow::Ok(format!("{}/{}", self.config.backend, server_name(id)?));
+    fn commands(&self, members: &[Member], servers: &Servers, drift: &mut Vec<String>) -> Result<Vec<String>> {
+        let (mut weighing, mut adding, mut removing) = (Vec::new(), Vec::new(), Vec::new());
+        let full = full_weight(members, &servers.others);
         for member in members {
-            let (name, row) = (full_name(&member.id)?, servers.get(&member.id));
+            let (name, row) = (self.full_name(&member.id)?, servers.ours.get(&member.id));
             let before = adding.len() + removing.len();
             match row {
                 None => {
-                    adding.push(format!("add server {name} {}", self.config.server_line(member)));
-                    adding.push(format!("enable health {name}"));
-                    adding.extend(member.agent.map(|_| format!("enable agent {name}")));
+                    weighing
+                        .push(format!("add server {name} {};enable health {name}", self.config.server_line(member)));
+                    weighing.extend(member.agent.map(|_| format!("enable agent {name}")));
                 }
                 Some(row) if row.addr != member.address.to_string() && !row.addr.is_empty() => {
                     adding.push(format!(
@@ -56,44 +74,75 @@ impl Node {
                         member.address.port()
                     ));
                 }
-                Some(row) if row.weight == Some(0) => adding.push(format!("set weight {name} 100%")),
                 Some(_) => {}
             }
-            match member.in_rotation {
-                true if !row.is_some_and(takes_requests) => {
-                    // It has just passed our own checks, and would otherwise stay down until HAProxy's next.
-                    adding.extend(member.agent.map(|_| format!("set server {name} agent up")));
-                    adding.push(format!("set server {name} health up;set server {name} state ready"));
-                }
-                false if !row.is_none_or(in_maintenance) => removing.push(format!("set server {name} state maint")),
-                _ => {}
+            let weight = (full as f64 * member.weight.fraction()).ceil() as u64;
+            if row.and_then(|row| row.uweight).unwrap_or(1) != weight {
+                weighing.push(format!("set weight {name} {weight}"));
             }
-            if adding.len() + removing.len() > before && self.applied.get(&member.id) == Some(&member.in_rotation) {
+            // HAProxy shows a server with no weight as draining.
+            let held_back = |row: &Row| in_maintenance(row) || row.status.starts_with("DRAIN") && weight > 0;
+            if member.in_rotation && row.is_none_or(held_back) {
+                // It has just passed our own checks, and would otherwise stay down until HAProxy's next.
+                adding.extend(member.agent.map(|_| format!("set server {name} agent up")));
+                adding.push(format!("set server {name} health up;set server {name} state ready"));
+            } else if !member.in_rotation && !row.is_none_or(in_maintenance) {
+                removing.push(format!("set server {name} state maint"));
+            }
+            if (row.is_none() || adding.len() + removing.len() > before) && self.applied.get(&member.id) == Some(member)
+            {
                 drift.push(format!("{name} was {}", row.map_or("missing", |row| &row.status)));
             }
         }
-        for (id, row) in servers.iter().filter(|(id, _)| !members.iter().any(|member| member.id == **id)) {
+        let wanted: std::collections::HashSet<_> = members.iter().map(|member| &member.id).collect();
+        for (id, row) in servers.ours.iter().filter(|(id, _)| !wanted.contains(id)) {
             // One that we never placed and that works may be all that serves, as after a lost state directory.
             if self.applied.contains_key(id) || !row.status.starts_with("UP") {
-                removing.push(format!("set server {0} state maint;del server {0}", full_name(id)?));
+                removing.push(format!("set server {0} state maint;del server {0}", self.full_name(id)?));
             }
         }
         // Additions go first, so that there is never a moment with less capacity than before or after.
-        Ok([adding, removing].concat())
+        Ok([weighing, adding, removing].concat())
     }
 
     async fn apply(&self, commands: &[String]) -> Result<()> {
         let mut refusal = None;
         for batch in commands.chunks(COMMANDS_A_LINE) {
             let reply = self.stats.socket.send(&batch.join(";")).await?;
-            let fine = |line: &&str| {
-                line.is_empty() || line.contains("change") || HARMLESS.iter().any(|text| line.contains(text))
-            };
+            let fine = |line: &&str| line.is_empty() || HARMLESS.iter().any(|text| line.contains(text));
             refusal = refusal.or(reply.lines().find(|line| !fine(line)).map(str::to_owned));
         }
         match refusal {
             Some(refusal) => bail!("it refused a change: {refusal}"),
             None => Ok(()),
+        }
+    }
+
+    fn report(&mut self, backend: &Row, rows: impl Iterator<Item = (InstanceId, Row)>) -> NodeReport {
+        let restarted = self.stats.take_restart();
+        let mut before = std::mem::take(&mut self.counters);
+        before.retain(|_, _| !restarted);
+        let mut tally = |key: Option<InstanceId>, row: &Row| {
+            let differ = self.counters.entry(key.clone()).or_insert(before.remove(&key).unwrap_or_default());
+            differ.tally(row.counters()).unwrap_or_default()
+        };
+        let offered = tally(None, backend);
+        let route = |(id, row): (InstanceId, Row)| {
+            let replies = tally(Some(id.clone()), &row);
+            let route = NodeRoute {
+                in_rotation: !in_maintenance(&row),
+                healthy: Some(!row.status.starts_with("DOWN")),
+                in_flight: row.scur.unwrap_or(0) + row.qcur.unwrap_or(0),
+                completed: replies.completed as u64,
+                failed: replies.failed as u64,
+            };
+            (id, route)
+        };
+        NodeReport {
+            routes: rows.map(route).collect(),
+            restarted,
+            offered: Rate::new(offered.offered / offered.span.as_secs_f64()),
+            drift: Vec::new(),
         }
     }
 }
@@ -112,23 +161,35 @@ impl Balancer for Node {
                 self.apply(&commands).await?;
                 servers = self.servers().await?;
             }
-            self.applied.retain(|id, _| servers.contains_key(id));
-            self.applied.extend(members.iter().map(|member| (member.id.clone(), member.in_rotation)));
+            self.applied.retain(|id, _| servers.ours.contains_key(id));
+            self.applied.extend(members.iter().map(|member| (member.id.clone(), member.clone())));
         }
-        let route = |row: &Row| NodeRoute {
-            in_rotation: !in_maintenance(row),
-            healthy: Some(!row.status.starts_with("DOWN")),
-            in_flight: row.scur.unwrap_or(0) + row.qcur.unwrap_or(0),
-        };
-        let routes = servers.iter().map(|(id, row)| (id.clone(), route(row))).collect();
-        Ok(NodeReport { routes, restarted: self.stats.take_restart(), drift })
+        // With no members of our own, as in shadow mode, the servers that are there are the ones to watch.
+        let others =
+            servers.others.into_iter().filter(|_| members.is_none()).map(|row| (row.svname.as_str().into(), row));
+        Ok(NodeReport { drift, ..self.report(&servers.backend, servers.ours.into_iter().chain(others)) })
     }
+
+    async fn admit(&mut self, admission: &Admission, share: f64, until: Instant) -> Result<()> {
+        let map = self.config.guard_map.as_deref().context("the balancer has no `guard_map`")?;
+        let valid_for = until.duration_since(Instant::now());
+        self.apply(&guard::commands(&self.stats.socket, map, admission, share, self.stats.clock()?, valid_for).await?)
+            .await
+    }
+}
+
+/// HAProxy's default of 1 for as long as all are equal, so that a reload or a dead controller leaves them equal.
+/// Beside the operator's own servers it is theirs, or they would be starved.
+fn full_weight(members: &[Member], others: &[Row]) -> u64 {
+    let theirs = others
+        .iter()
+        .filter(|row| !in_maintenance(row))
+        .filter_map(|row| row.uweight)
+        .filter(|weight| *weight > 0)
+        .max();
+    theirs.unwrap_or(if members.iter().all(|member| member.weight == Weight::FULL) { 1 } else { 100 })
 }
 
 fn in_maintenance(row: &Row) -> bool {
     row.status.starts_with("MAINT")
-}
-
-fn takes_requests(row: &Row) -> bool {
-    !in_maintenance(row) && !row.status.starts_with("DRAIN")
 }

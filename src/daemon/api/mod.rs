@@ -21,7 +21,7 @@ use axum::{Extension, Json, Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use pools::{Explanation, PinRequest};
+pub use pools::{Explanation, PinRequest, ShedRequest};
 
 use super::metrics::Snapshot;
 use super::runner::{Handle, Runner};

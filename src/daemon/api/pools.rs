@@ -37,6 +37,15 @@ pub struct PinRequest {
     pub duration: Duration,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct ShedRequest {
+    /// When the optional routes come back
+    #[arg(long = "for", default_value = "1h", value_parser = span::parse)]
+    #[serde(rename = "for", with = "span")]
+    pub duration: Duration,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Explanation {
     pub timezone: String,
@@ -55,6 +64,7 @@ pub fn routes() -> Router<Arc<Shared>> {
         .route("/v1/pools/{pool}", get(status))
         .route("/v1/pools/{pool}/decisions", get(explain))
         .route("/v1/pools/{pool}/pin", post(pin))
+        .route("/v1/pools/{pool}/shed", post(shed))
         .route(
             "/v1/pools/{pool}/pause",
             post(async |named| change(named, "paused", |overrides| overrides.paused = true).await),
@@ -95,6 +105,14 @@ async fn pin(named: Named, Json(request): Json<PinRequest>) -> Result<Json<PoolS
     }
     let pin = Pin { serving, warm, exact: request.exact, until: clock::now() + request.duration };
     change(named, "pinned", move |overrides| overrides.pin = Some(pin)).await
+}
+
+async fn shed(named: Named, Json(request): Json<ShedRequest>) -> Result<Json<PoolStatus>, Refusal> {
+    if named.pool.with(|runner| runner.settings.guard.as_ref().is_none_or(|guard| guard.optional.is_empty())).await? {
+        return Err(Refusal::invalid("this pool has no optional routes; list them as `optional` in its [guard] table"));
+    }
+    let until = clock::now() + request.duration.min(LONGEST_PIN);
+    change(named, "optional routes switched off", move |overrides| overrides.optional_off_until = Some(until)).await
 }
 
 async fn change(

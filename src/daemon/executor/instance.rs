@@ -8,12 +8,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Reporter;
 use crate::pool::{Condition, Machine, Observation, Probe, Serial, Vitals};
 use crate::readiness::Prober;
+use crate::roles::Claim;
 
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 /// Until it is first up, when each moment may be lost requests.
 const PROBE_EVERY_WHILE_BOOTING: Duration = Duration::from_millis(100);
 
 pub struct Attendant {
+    pub machine: Machine,
     switch: watch::Sender<(bool, Serial)>,
     detail: watch::Receiver<Option<String>>,
     _task: AbortOnDropHandle<()>,
@@ -22,8 +24,8 @@ pub struct Attendant {
 impl Attendant {
     pub(super) fn start(machine: Machine, prober: Prober, reporter: Reporter) -> Self {
         let ((switch, switches), (details, detail)) = (watch::channel(Default::default()), watch::channel(None));
-        let task = tokio::spawn(attend(machine, prober, switches, details, reporter));
-        Self { switch, detail, _task: AbortOnDropHandle::new(task) }
+        let task = tokio::spawn(attend(machine.clone(), prober, switches, details, reporter));
+        Self { machine, switch, detail, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn switch(&self, live: bool, serial: Serial) {
@@ -55,13 +57,13 @@ async fn attend(
             }
         };
         after = serial;
-        let (condition, vitals, detail) = match outcome {
-            Ok(status) => (status.state, status.vitals, status.detail),
-            Err(error) => (Condition::Unreachable, Vitals::default(), Some(format!("{error:#}"))),
+        let (condition, vitals, claim, detail) = match outcome {
+            Ok(status) => (status.state, status.vitals, status.role, status.detail),
+            Err(error) => (Condition::Unreachable, Vitals::default(), Claim::default(), Some(format!("{error:#}"))),
         };
         details.send_replace(detail.map(|text| text.chars().filter(|c| !c.is_control()).take(200).collect()));
         reporter
-            .observe(Observation::Probed { id: machine.id.clone(), probe: Probe { condition, vitals, after } })
+            .observe(Observation::Probed { id: machine.id.clone(), probe: Probe { condition, vitals, claim, after } })
             .await;
         has_been_up |= !matches!(condition, Condition::Starting | Condition::Unreachable);
         let pause = if has_been_up { PROBE_EVERY } else { PROBE_EVERY_WHILE_BOOTING };

@@ -3,24 +3,35 @@
 
 mod balancers;
 mod instance;
+mod orders;
 mod provider;
 mod signals;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use orders::Recipient;
+
 use super::adapters::Adapters;
-use crate::engine::Tally;
-use crate::pool::{InstanceId, Inventory, Membership, Observation, Step};
+use crate::balance::LoadReport;
+use crate::engine::{Admission, Tally};
+use crate::pool::{InstanceId, Inventory, Observation, Step};
 use crate::readiness::Prober;
+use crate::roles::{Epoch, Order};
+use crate::store::Recorder;
 
 pub enum Report {
     Observation(Observation),
     Tally(Tally),
+    Loads(Vec<LoadReport>),
+    OrderAnswered {
+        epoch: Epoch,
+        done: bool,
+    },
     /// What is now wrong with a part, or that nothing is any longer.
     Problem {
         part: String,
@@ -76,8 +87,9 @@ impl Part {
 pub struct Executor {
     reporter: Reporter,
     orders: mpsc::UnboundedSender<provider::Order>,
-    membership: watch::Sender<Option<Membership>>,
+    wishes: watch::Sender<balancers::Wishes>,
     prober: Option<Prober>,
+    courier: Option<orders::Courier>,
     instances: HashMap<InstanceId, instance::Attendant>,
     _tasks: Vec<AbortOnDropHandle<()>>,
 }
@@ -85,16 +97,19 @@ pub struct Executor {
 impl Executor {
     pub fn start(adapters: Adapters) -> (Self, mpsc::Receiver<Report>) {
         let (reports, inbox) = mpsc::channel(1024);
-        let (reporter, (orders, queue), membership) =
-            (Reporter(reports), mpsc::unbounded_channel(), watch::Sender::new(None));
-        let mut tasks = vec![tokio::spawn(signals::run(adapters.signals, reporter.clone()))];
-        let prober = adapters.controls.map(|controls| {
+        let (reporter, (orders, queue)) = (Reporter(reports), mpsc::unbounded_channel());
+        let wishes = watch::Sender::default();
+        let mut tasks = vec![
+            tokio::spawn(signals::run(adapters.signals, reporter.clone())),
+            tokio::spawn(balancers::run(adapters.balancers, wishes.subscribe(), reporter.clone())),
+        ];
+        tasks.extend(adapters.loads.map(|loads| tokio::spawn(signals::collect_loads(loads, reporter.clone()))));
+        let controls = adapters.controls.map(|controls| {
             tasks.push(tokio::spawn(provider::run(controls.provider, queue, reporter.clone())));
-            tasks.push(tokio::spawn(balancers::run(controls.balancers, membership.subscribe(), reporter.clone())));
-            controls.prober
+            (controls.prober, orders::Courier::new(controls.recipient, reporter.clone()))
         });
-        let _tasks = tasks.into_iter().map(AbortOnDropHandle::new).collect();
-        (Self { reporter, orders, membership, prober, instances: HashMap::new(), _tasks }, inbox)
+        let ((prober, courier), _tasks) = (controls.unzip(), tasks.into_iter().map(AbortOnDropHandle::new).collect());
+        (Self { reporter, orders, wishes, prober, courier, instances: HashMap::new(), _tasks }, inbox)
     }
 
     /// Probes exactly the instances that are listed and running.
@@ -111,11 +126,24 @@ impl Executor {
         match step {
             Step::Launch { token, count } => _ = self.orders.send(provider::Order::Launch { token, count }),
             Step::Terminate(id) => _ = self.orders.send(provider::Order::Terminate(id)),
-            Step::Route(membership) => _ = self.membership.send_replace(Some(membership)),
+            Step::Route(membership) => self.wishes.send_modify(|wishes| wishes.membership = Some(membership)),
             Step::Switch { id, live, serial } => {
                 self.instances.get(&id).into_iter().for_each(|it| it.switch(live, serial))
             }
         }
+    }
+
+    /// Renews the guard's limits. The balancers are woken only if they have changed.
+    pub fn admit(&self, admission: Admission) {
+        self.wishes.send_if_modified(|wishes| {
+            let before = wishes.admission.replace((admission.clone(), Instant::now() + Admission::VALID_FOR));
+            before.is_none_or(|(before, _)| before != admission)
+        });
+    }
+
+    pub fn deliver(&mut self, outbox: &[Order], pool: &str, recorder: &Recorder) {
+        let machine = |order: &Order| Some(self.instances.get(&order.instance.id)?.machine.clone());
+        self.courier.iter_mut().for_each(|courier| courier.follow(outbox, machine, pool, recorder));
     }
 
     /// What the instance, or the attempt to reach it, last had to say.

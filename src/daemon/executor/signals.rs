@@ -7,7 +7,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::{Part, Report, Reporter};
 use crate::engine::Tally;
-use crate::signal::{self, Signal};
+use crate::signal::{self, Signal, statsd::PushedLoads};
 
 const READ_EVERY: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_millis(400);
@@ -48,5 +48,12 @@ impl Source {
             self.resting_until = Instant::now() + REST;
         }
         tally.flatten()
+    }
+}
+
+pub async fn collect_loads(loads: PushedLoads, reporter: Reporter) {
+    loop {
+        tokio::time::sleep(2 * READ_EVERY).await;
+        reporter.send(Report::Loads(loads.collect())).await;
     }
 }

@@ -1,12 +1,43 @@
 mod properties;
-mod world;
+mod single_instances;
 
 use std::collections::BTreeMap;
 
 use super::*;
 use crate::pool::{Cause, Condition, Phase};
-use crate::units::Instances;
-use world::{STEP, World};
+use crate::sim::world::World;
+use crate::testing::{MONDAY, policy};
+use crate::units::span::MINUTE;
+
+const STEP: std::time::Duration = std::time::Duration::from_millis(100);
+
+fn settings(max: u32) -> Settings {
+    let plain =
+        Settings::plain(Policy { max: Instances(max), ..policy() }, Arc::new(Calendar::empty(jiff::tz::TimeZone::UTC)));
+    Settings { limits: Limits { max_booting: Instances(20), boot_timeout: 2 * MINUTE, ..plain.limits }, ..plain }
+}
+
+impl World {
+    fn with(settings: Settings) -> Self {
+        let mut world = Self::new(settings, MONDAY, STEP);
+        world.boot = 5 * SECOND;
+        world
+    }
+
+    fn up_to(max: u32) -> Self {
+        Self::with(settings(max))
+    }
+
+    fn holding(serving: u32, warm: u32) -> Self {
+        let mut world = Self::up_to(100);
+        assert_eq!(world.pin(serving, warm).run(30).counts(), (serving, warm));
+        world
+    }
+
+    fn says(&self, test: impl Fn(&Reason) -> bool) -> bool {
+        self.last.reasons.iter().any(test)
+    }
+}
 
 #[test]
 fn a_cliff_between_ticks_is_routed_to_warm_instances_at_once() {
@@ -24,13 +55,13 @@ fn random_arrivals_within_capacity_wake_nothing() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..10_000 {
         let offered = (0..1600).filter(|_| random.f64() < 0.01).count() as f64;
-        assert!(!engine.count(crate::testing::MONDAY, Tally { span: STEP, offered, ..Tally::default() }));
+        assert!(!engine.count(MONDAY, Tally { span: STEP, offered, ..Tally::default() }));
     }
 }
 
 #[test]
 fn rule_1_a_silent_signal_is_blindness_and_leaves_no_history() {
-    let mut world = World::new(100);
+    let mut world = World::up_to(100);
     world.demand = 1000.0;
     let before = world.run(120).counts();
     world.faults.signal_silent = true;
@@ -41,7 +72,7 @@ fn rule_1_a_silent_signal_is_blindness_and_leaves_no_history() {
 
 #[test]
 fn rule_4_booting_instances_count_as_supply() {
-    let mut world = World::new(100);
+    let mut world = World::up_to(100);
     world.boot = 50 * SECOND;
     assert_eq!(world.pin(8, 4).run(45).launched, 12);
     assert!(world.says(|reason| *reason == Reason::AwaitingBoot { short: Instances(8) }));
@@ -51,13 +82,10 @@ fn rule_4_booting_instances_count_as_supply() {
 #[test]
 fn rule_4_the_load_of_warm_instances_is_not_counted() {
     let mut world = World::holding(2, 6);
-    for (id, host) in &world.hosts {
-        let (condition, load) = if host.live { (Condition::Live, 10.0) } else { (Condition::Warm, 100.0) };
-        let vitals = crate::pool::Vitals { load: Some(Share::percent(load)), ..Default::default() };
-        let probe = crate::pool::Probe { condition, vitals, after: Default::default() };
-        world.engine.observe(world.now, Observation::Probed { id: id.clone(), probe });
+    for (serving, warm, saturated) in [(10.0, 100.0, false), (100.0, 0.0, true)] {
+        world.hosts.values_mut().for_each(|host| host.reported = Some(if host.live { serving } else { warm }));
+        assert_eq!(world.run(3).engine.balance().loads.saturated(2, SATURATED), saturated);
     }
-    assert_eq!(world.engine.pool().mean_load(), Some(Share::percent(10.0)));
 }
 
 #[test]
@@ -137,7 +165,7 @@ fn rule_7_failed_launches_back_off_and_cost_no_serving_capacity() {
 
 #[test]
 fn rule_7_launches_are_bounded_and_have_deadlines() {
-    let mut world = World::new(100);
+    let mut world = World::up_to(100);
     world.faults.boots_hang = true;
     assert_eq!(world.pin(50, 0).run(100).launched, 20);
     assert!(world.says(|reason| matches!(reason, Reason::LaunchesPaced { .. })));
@@ -187,7 +215,7 @@ fn a_dead_or_sick_instance_is_replaced_from_the_warm_pool() {
 
 #[test]
 fn a_sick_instance_is_replaced_even_at_max() {
-    let mut world = World::new(3);
+    let mut world = World::up_to(3);
     world.pin(3, 0).run(10).serving().next().unwrap().condition = Some(Condition::Failing);
     assert_eq!((world.run(30).counts(), world.terminated.len()), ((3, 0), 1));
 }
@@ -233,7 +261,7 @@ fn measured_boots_replace_the_configured_time() {
 
 #[test]
 fn shadow_mode_takes_no_step() {
-    let mut world = World::new(100);
+    let mut world = World::up_to(100);
     world.engine = Engine::new(world.settings.clone(), Mode::Shadow, Memory::default());
     world.demand = 1000.0;
     assert!(world.run(90).last.fleet.serving >= Instances(10));

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::world::{Faults, World};
 use crate::engine::Memory;
 use crate::pool::Condition;
+use crate::sim::world::{Faults, World};
 use crate::testing::seeded;
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         second_node_silent: on[5],
         agents_unreachable: on[6],
         signal_silent: on[7],
+        answers_lost: 0.0,
     });
     let sickness = prop::sample::select(vec![Condition::Failing, Condition::Unreachable, Condition::Leaving]);
     prop_oneof![
@@ -75,7 +76,7 @@ proptest! {
         report_delay in 0..900_u64,
         story in prop::collection::vec((happening(), 1..250_u32), 1..25),
     ) {
-        let mut world = World::new(12);
+        let mut world = World::up_to(12);
         (world.boot, world.report_delay) = (Duration::from_millis(boot), Duration::from_millis(report_delay));
         for (happening, steps) in story {
             apply(&mut world, happening);

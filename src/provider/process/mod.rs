@@ -7,11 +7,10 @@ mod worker;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -67,7 +66,7 @@ impl Config {
     /// Changes when a new launch would differ from the running ones. A digest, since `env` may hold secrets.
     fn version(&self) -> String {
         let digest = Sha256::digest(serde_json::json!([self.command, self.env, self.directory]).to_string());
-        digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&digest[..8])
     }
 }
 
@@ -76,52 +75,34 @@ pub struct Processes {
     directory: PathBuf,
     /// None until the records have been read.
     workers: Option<BTreeMap<InstanceId, Worker>>,
-    /// Process groups that have had SIGTERM, and when they get SIGKILL.
-    stopping: Vec<(Pid, Instant)>,
 }
 
 impl Processes {
     pub fn new(config: Config, directory: PathBuf) -> Self {
-        Self { config, directory, workers: None, stopping: Vec::new() }
+        Self { config, directory, workers: None }
     }
 
     fn workers(&mut self) -> Result<&mut BTreeMap<InstanceId, Worker>> {
         let workers = self.workers.take().map_or_else(|| Worker::adopt_all(&self.directory), Ok)?;
         Ok(self.workers.insert(workers))
     }
-
-    fn stop(&mut self, group: Pid) {
-        if !self.stopping.iter().any(|(other, _)| *other == group) && kill_process_group(group, Signal::TERM).is_ok() {
-            self.stopping.push((group, Instant::now() + self.config.stop_timeout));
-        }
-    }
 }
 
 #[async_trait]
 impl Provider for Processes {
     async fn list(&mut self) -> Result<Inventory> {
-        let version = self.config.version();
+        let (version, grace) = (self.config.version(), self.config.stop_timeout);
         let workers = self.workers()?;
         let births = Birth::of(workers.values().filter_map(Worker::adopted_pid))?;
-        let (mut inventory, mut orphaned) = (Inventory::default(), Vec::new());
+        let mut inventory = Inventory::default();
         workers.retain(|id, worker| {
-            let Some(exit) = worker.exit(&births) else {
+            let Some(exit) = worker.exit(&births, grace) else {
                 worker.tend_files();
                 inventory.machines.push(worker.machine(&version));
                 return true;
             };
             inventory.exits.insert(id.clone(), worker.clean_up(exit));
-            orphaned.extend(worker.group());
             false
-        });
-        // What a worker started goes with it.
-        orphaned.into_iter().for_each(|group| self.stop(group));
-        self.stopping.retain(|&(group, deadline)| {
-            let overdue = Instant::now() >= deadline;
-            if overdue {
-                _ = kill_process_group(group, Signal::KILL);
-            }
-            !overdue && test_kill_process_group(group).is_ok()
         });
         Ok(inventory)
     }
@@ -136,9 +117,7 @@ impl Provider for Processes {
     }
 
     async fn terminate(&mut self, id: &InstanceId) -> Result<()> {
-        if let Some(group) = self.workers()?.get_mut(id).and_then(Worker::dismiss) {
-            self.stop(group);
-        }
+        self.workers()?.get_mut(id).into_iter().for_each(Worker::dismiss);
         Ok(())
     }
 }

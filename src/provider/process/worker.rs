@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -42,6 +43,8 @@ pub struct Worker {
     /// Whether its id was seen to be its own, so that it is safe to signal.
     verified: bool,
     dismissed: bool,
+    /// When its process group got SIGTERM.
+    stopping_since: Option<Instant>,
     _ports: Vec<Reservation>,
 }
 
@@ -87,8 +90,16 @@ impl Worker {
         let birth = Birth::of([pid].into_iter())?.remove(&pid).context("the process ended at once")?;
         let record = Record { format: 1, id, pid, birth, address, agent, version: config.version() };
         let _ports = [reservation].into_iter().chain(agent_reservation).collect();
-        let mut worker =
-            Self { record, path, saved: false, child: Some(child), verified: true, dismissed: false, _ports };
+        let mut worker = Self {
+            record,
+            path,
+            saved: false,
+            child: Some(child),
+            verified: true,
+            dismissed: false,
+            stopping_since: None,
+            _ports,
+        };
         worker.tend_files();
         // If this fails the process has gone, and the next list says so.
         _ = gate.write_all(b"\n").await;
@@ -112,7 +123,16 @@ impl Worker {
             };
             let _ports =
                 [Some(record.address), record.agent].iter().filter_map(|at| Reservation::of((*at)?.port())).collect();
-            let worker = Self { record, path, saved: true, child: None, verified: false, dismissed: false, _ports };
+            let worker = Self {
+                record,
+                path,
+                saved: true,
+                child: None,
+                verified: false,
+                dismissed: false,
+                stopping_since: None,
+                _ports,
+            };
             workers.insert(worker.id().clone(), worker);
         }
         Ok(workers)
@@ -126,14 +146,21 @@ impl Worker {
         self.child.is_none().then_some(self.record.pid)
     }
 
-    pub fn group(&self) -> Option<Pid> {
+    fn group(&self) -> Option<Pid> {
         Pid::from_raw(i32::try_from(self.record.pid).ok().filter(|pid| *pid > 1 && self.verified)?)
     }
 
-    /// Notes that its end is wanted, and gives the group to signal.
-    pub fn dismiss(&mut self) -> Option<Pid> {
+    pub fn dismiss(&mut self) {
         self.dismissed = true;
-        self.group()
+        self.stop();
+    }
+
+    fn stop(&mut self) {
+        if self.stopping_since.is_none()
+            && self.group().is_some_and(|group| kill_process_group(group, Signal::TERM).is_ok())
+        {
+            self.stopping_since = Some(Instant::now());
+        }
     }
 
     pub fn machine(&self, version: &str) -> Machine {
@@ -142,8 +169,22 @@ impl Worker {
         Machine { id: id.clone(), address: *address, agent: *agent, zone: None, outdated, parked: false }
     }
 
-    /// How it ended, if it has.
-    pub fn exit(&mut self, births: &HashMap<u32, Birth>) -> Option<String> {
+    /// How it ended, once all that it started has ended too: an application may outlive its agent, and still
+    /// act as a primary.
+    pub fn exit(&mut self, births: &HashMap<u32, Birth>, grace: Duration) -> Option<String> {
+        let exit = self.own_exit(births);
+        if exit.is_some() {
+            self.stop();
+        }
+        let Some(group) = self.group() else { return exit };
+        let overdue = self.stopping_since.is_some_and(|since| since.elapsed() >= grace);
+        if overdue {
+            _ = kill_process_group(group, Signal::KILL);
+        }
+        exit.filter(|_| overdue || test_kill_process_group(group).is_err())
+    }
+
+    fn own_exit(&mut self, births: &HashMap<u32, Birth>) -> Option<String> {
         if let Some(child) = &mut self.child {
             return child.try_wait().ok().flatten().map(|status| format!("it ended with {status}"));
         }

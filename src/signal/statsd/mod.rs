@@ -2,13 +2,14 @@
 
 mod feed;
 mod line;
+mod loads;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,10 +19,12 @@ use serde::Deserialize;
 use tokio::net::UdpSocket;
 
 use super::Signal;
+use crate::balance::LoadReport;
 use crate::engine::Tally;
 use crate::units::span;
 use feed::Feed;
 use line::Value;
+use loads::Inbox;
 
 /// The metrics that describe one pool.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -62,6 +65,8 @@ struct State {
     /// Only names that some pool listens to are kept, so other names cost no memory.
     routes: HashMap<String, Vec<(usize, Role)>>,
     feeds: Vec<Option<Feed>>,
+    /// By the name of the metric.
+    loads: HashMap<String, Vec<Weak<Mutex<Inbox>>>>,
     intake: Intake,
     hasher: RandomState,
 }
@@ -98,9 +103,18 @@ impl Hub {
         Subscription { hub: self.clone(), slot, metric: config.requests.clone() }
     }
 
+    pub fn subscribe_to_loads(&self, metric: &str) -> PushedLoads {
+        let inbox = Arc::default();
+        let mut state = self.state();
+        let inboxes = state.loads.entry(metric.into()).or_default();
+        inboxes.retain(|inbox| inbox.strong_count() > 0);
+        inboxes.push(Arc::downgrade(&inbox));
+        PushedLoads(inbox)
+    }
+
     /// Takes a datagram or a request's body, and returns how many of its lines were malformed.
     pub fn ingest(&self, now: Instant, sender: SocketAddr, bytes: &[u8]) -> u64 {
-        let State { routes, feeds, intake, hasher } = &mut *self.state();
+        let State { routes, feeds, loads, intake, hasher } = &mut *self.state();
         let malformed_before = intake.malformed;
         for text in String::from_utf8_lossy(bytes).lines().map(str::trim_ascii).filter(|text| !text.is_empty()) {
             let Some(line) = line::parse(text) else {
@@ -113,6 +127,18 @@ impl Hub {
                 let identity =
                     || hasher.hash_one((sender.ip(), line.tags, line.tags.is_empty().then_some(sender.port())));
                 outcome = feeds[slot].as_mut().map_or(outcome, |feed| deliver(feed, now, role, line.value, identity));
+            }
+            for inbox in loads.get(line.name).into_iter().flatten().filter_map(Weak::upgrade) {
+                // A load has no running value to change, so a signed one is just that number.
+                let (Value::Gauge(score) | Value::GaugeChange(score)) = line.value else {
+                    outcome = Outcome::WrongType;
+                    break;
+                };
+                outcome = inbox
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .put(score, line.tags)
+                    .map_or(Outcome::WrongType, Outcome::of);
             }
             *match outcome {
                 Outcome::Accepted => &mut intake.accepted,
@@ -151,6 +177,12 @@ enum Outcome {
     TooManySenders,
 }
 
+impl Outcome {
+    fn of(fits: bool) -> Self {
+        if fits { Self::Accepted } else { Self::TooManySenders }
+    }
+}
+
 fn deliver(feed: &mut Feed, now: Instant, role: Role, value: Value, sender: impl Fn() -> u64) -> Outcome {
     let mut fits = true;
     match (role, value) {
@@ -167,7 +199,15 @@ fn deliver(feed: &mut Feed, now: Instant, role: Role, value: Value, sender: impl
     if matches!(role, Role::Requests) {
         feed.hear(now);
     }
-    if fits { Outcome::Accepted } else { Outcome::TooManySenders }
+    Outcome::of(fits)
+}
+
+pub struct PushedLoads(Arc<Mutex<Inbox>>);
+
+impl PushedLoads {
+    pub fn collect(&self) -> Vec<LoadReport> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).collect()
+    }
 }
 
 pub struct Subscription {

@@ -101,21 +101,30 @@ impl App {
     fn has(&self, file: &str) -> bool {
         self.directory.join(file).exists()
     }
+
+    fn has_own(&self, file: &str) -> bool {
+        self.has(&format!("{file}-{}", self.address.port()))
+    }
 }
 
-/// Answers with its own address. While the file `slow` exists, it is half as fast.
+/// Answers with its own address. While the file `slow` exists, it is half as fast. The files
+/// `crawling-PORT` and `broken-PORT` make one instance ten times slower, or fail at once.
 async fn order(State(app): Shared, headers: HeaderMap) -> Result<String, StatusCode> {
     if headers.contains_key("warmfront-warmup") {
         app.warmups.fetch_add(1, Relaxed);
         return Ok(String::new());
     }
     app.orders.fetch_add(1, Relaxed);
+    if app.has_own("broken") {
+        return Err(StatusCode::INTERNAL_SERVER_ERROR);
+    }
     let began = Instant::now();
     let Ok(_slot) = tokio::time::timeout(PATIENCE, app.slots.acquire()).await else {
         app.errors.fetch_add(1, Relaxed);
         return Err(StatusCode::SERVICE_UNAVAILABLE);
     };
-    sleep(if app.has("slow") { 2 * WORK } else { WORK }).await;
+    let slowness = if app.has_own("crawling") { 10 } else { 1 + u32::from(app.has("slow")) };
+    sleep(WORK * slowness).await;
     app.busy_micros.fetch_add(began.elapsed().as_micros() as u64, Relaxed);
     Ok(app.address.to_string())
 }

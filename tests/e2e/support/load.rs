@@ -12,7 +12,8 @@ const LONGEST: Duration = Duration::from_secs(240);
 
 #[derive(Clone, Default)]
 pub struct Tally {
-    pub served: u64,
+    /// Of the requests that were served.
+    pub latencies: Vec<Duration>,
     pub failures: Vec<String>,
     /// When each instance first answered.
     pub instances: HashMap<SocketAddr, Instant>,
@@ -20,6 +21,7 @@ pub struct Tally {
 
 pub struct Load {
     tally: Arc<Mutex<Tally>>,
+    start: Instant,
     requests: TaskTracker,
     sender: AbortOnDropHandle<()>,
 }
@@ -39,7 +41,7 @@ impl Load {
                 tracker.spawn(order(client.get(format!("http://{balancer}/order")), shared.clone()));
             }
         });
-        Self { tally, requests, sender: AbortOnDropHandle::new(sender) }
+        Self { tally, start, requests, sender: AbortOnDropHandle::new(sender) }
     }
 
     pub fn tally(&self) -> Tally {
@@ -48,9 +50,14 @@ impl Load {
 
     /// Waits until so many more requests have had their answers.
     pub async fn carry(&self, requests: u64) {
-        let answered = || Some(self.tally()).map(|tally| tally.served + tally.failures.len() as u64).unwrap();
+        let answered = || self.tally.lock().map(|tally| (tally.latencies.len() + tally.failures.len()) as u64).unwrap();
         let goal = answered() + requests;
         super::until("the requests are answered", async || answered() >= goal).await;
+    }
+
+    pub async fn finish_after(self, length: Duration) -> Tally {
+        tokio::time::sleep_until((self.start + length).into()).await;
+        self.finish().await
     }
 
     pub async fn finish(self) -> Tally {
@@ -68,17 +75,18 @@ impl Load {
             tally.failures.len(),
             tally.failures[0]
         );
-        assert!(tally.served > 0);
+        assert!(!tally.latencies.is_empty());
         tally
     }
 }
 
 async fn order(request: reqwest::RequestBuilder, tally: Arc<Mutex<Tally>>) {
+    let began = Instant::now();
     let reply = async { request.send().await?.error_for_status()?.text().await }.await;
     let mut tally = tally.lock().unwrap();
     match reply {
         Ok(instance) => {
-            tally.served += 1;
+            tally.latencies.push(began.elapsed());
             tally.instances.entry(instance.parse().unwrap()).or_insert_with(Instant::now);
         }
         Err(error) => tally.failures.push(format!("{error:?} at {}", warmfront::clock::now())),

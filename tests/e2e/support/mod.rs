@@ -10,6 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -17,17 +18,22 @@ use rustix::process::{Pid, Signal, kill_process};
 pub const WARMFRONT: &str = env!("CARGO_BIN_EXE_warmfront");
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Held by every sandbox, and alone by a test that needs both cores to itself.
+pub static MACHINE: RwLock<()> = RwLock::new(());
+
 /// A directory and a loopback address of one test's own. Applications end when the directory goes.
 pub struct Sandbox {
     directory: tempfile::TempDir,
     pub ip: Ipv4Addr,
     next_port: AtomicU16,
+    _share: RwLockReadGuard<'static, ()>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
+        let _share = MACHINE.read().unwrap_or_else(PoisonError::into_inner);
         let ip = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
-        Self { directory: tempfile::tempdir().unwrap(), ip, next_port: AtomicU16::new(12_000) }
+        Self { directory: tempfile::tempdir().unwrap(), ip, next_port: AtomicU16::new(12_000), _share }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -1,0 +1,56 @@
+//! A command of the operator's. It is split into words as a shell would, but no shell runs it.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
+
+const OUTPUT_LIMIT: u64 = 4096;
+
+#[derive(Clone)]
+pub struct Hook {
+    program: PathBuf,
+    arguments: Vec<String>,
+}
+
+impl Hook {
+    /// Returns the start of what it printed.
+    pub async fn run(&self, variables: &[(&str, String)], limit: Duration) -> Result<String> {
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(&self.arguments).envs(variables.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::piped());
+        let mut child = command
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.program.display()))?;
+        let (mut output, group) =
+            child.stdout.take().zip(child.id().and_then(|id| Pid::from_raw(id as i32))).context("it ended at once")?;
+        let finished = async {
+            let mut printed = Vec::new();
+            (&mut output).take(OUTPUT_LIMIT).read_to_end(&mut printed).await?;
+            tokio::io::copy(&mut output, &mut tokio::io::sink()).await?;
+            anyhow::Ok((child.wait().await?, printed))
+        };
+        // What it started goes too: a promotion that was reported as failed must not complete afterwards.
+        let outcome =
+            tokio::time::timeout(limit, finished).await.inspect_err(|_| _ = kill_process_group(group, Signal::KILL));
+        let (status, printed) = outcome.ok().context("the command did not end in time")??;
+        ensure!(status.success(), "the command ended with {status}");
+        Ok(String::from_utf8_lossy(&printed).into_owned())
+    }
+}
+
+impl FromStr for Hook {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
+        let name = words.next().ok_or("the command is empty")?;
+        let program =
+            which::which(&name).map_err(|_| format!("{name:?} is not an executable file, here or on PATH"))?;
+        Ok(Self { program, arguments: words.collect() })
+    }
+}

@@ -1,0 +1,132 @@
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use warmfront::pool::Phase;
+use warmfront::reason::Reason;
+use warmfront::units::Weight;
+
+use crate::builtin::balancer;
+use crate::support::controller::{Controller, Setup, addresses};
+use crate::support::haproxy::Haproxy;
+use crate::support::load::Load;
+use crate::support::{Sandbox, app, client, code, until};
+
+const GUARD: &str = "guard = { optional = ['/health'] }";
+const BOOT: Duration = Duration::from_secs(6);
+const DEADLINE: Duration = Duration::from_secs(1);
+const CAPACITY: u32 = 3 * app::CAPACITY;
+
+#[derive(Clone, Copy)]
+enum Through {
+    Builtin,
+    Haproxy,
+}
+
+struct Rig {
+    controller: Controller,
+    address: SocketAddr,
+    _haproxy: Option<Haproxy>,
+}
+
+/// Three serving instances, and none warm.
+async fn start(sandbox: &Sandbox, through: Through, guarded: bool, boot: Duration) -> Rig {
+    let haproxy = match (through, guarded) {
+        (Through::Builtin, _) => None,
+        (Through::Haproxy, true) => Some(Haproxy::start_guarded(sandbox).await),
+        (Through::Haproxy, false) => Some(Haproxy::start(sandbox).await),
+    };
+    let address = haproxy.as_ref().map_or_else(|| sandbox.address(), |haproxy| haproxy.address);
+    let balancer = haproxy.as_ref().map_or_else(|| balancer(address), |haproxy| Haproxy::config(&[haproxy]));
+    let mut setup = Setup::new(sandbox, &["min = 3", &balancer, if guarded { GUARD } else { "" }]);
+    setup.boot = boot;
+    let controller = setup.start().await;
+    controller.until_holding(3, 0).await;
+    Rig { controller, address, _haproxy: haproxy }
+}
+
+/// What is served within its deadline under three times all capacity, as a share of that capacity.
+async fn goodput(through: Through, guarded: bool) -> f64 {
+    let sandbox = Sandbox::new();
+    let rig = start(&sandbox, through, guarded, BOOT).await;
+    let load = Load::start(&[rig.address], 3 * CAPACITY);
+    rig.controller
+        .until("refused requests count as demand", |it| {
+            it.demand.is_some_and(|demand| demand.per_second() > 2.8 * f64::from(CAPACITY))
+        })
+        .await;
+    let timely = load.finish_after(BOOT).await.latencies.iter().filter(|latency| **latency <= DEADLINE).count();
+    timely as f64 / (f64::from(CAPACITY) * BOOT.as_secs_f64())
+}
+
+async fn capacity_is_still_served_in_overload(through: Through) {
+    let (guarded, unguarded) = (goodput(through, true).await, goodput(through, false).await);
+    println!("served in time: {guarded:.2} of capacity with the guard, {unguarded:.2} without");
+    assert!(guarded >= 0.9 && unguarded <= 0.6, "{guarded} with the guard, {unguarded} without");
+}
+
+#[tokio::test]
+async fn capacity_is_still_served_in_overload_through_the_builtin_balancer() {
+    capacity_is_still_served_in_overload(Through::Builtin).await;
+}
+
+#[tokio::test]
+async fn capacity_is_still_served_in_overload_through_haproxy() {
+    capacity_is_still_served_in_overload(Through::Haproxy).await;
+}
+
+async fn the_switch_and_the_breaker_work_and_nothing_else_is_refused(through: Through) -> (Sandbox, Rig) {
+    let sandbox = Sandbox::new();
+    let rig = start(&sandbox, through, true, Duration::ZERO).await;
+    let Rig { controller, address, .. } = &rig;
+    let victim = addresses(&controller.hold(3, 0).await, Phase::Serving)[0];
+    let load = Load::start(&[*address], CAPACITY * 95 / 100);
+    controller.cli("shed").await;
+    until("the optional route is off", async || code(*address, "/health").await == 429).await;
+    assert!(
+        client().get(format!("http://{address}/health")).send().await.unwrap().headers().contains_key("retry-after")
+    );
+    load.carry(u64::from(CAPACITY) * 3).await;
+    load.assert_none_failed().await;
+    controller.cli("resume").await;
+    until("the optional route is back", async || code(*address, "/health").await == 200).await;
+
+    controller.hold(3, 0).await;
+    let load = Load::start(&[*address], 60);
+    let broken = sandbox.write(&format!("broken-{}", victim.port()), "");
+    controller
+        .until("its breaker opens", |it| it.reasons.iter().any(|reason| matches!(reason, Reason::BreakerOpen { .. })))
+        .await;
+    until("failures stop", async || {
+        let failures = load.tally().failures.len();
+        load.carry(60).await;
+        load.tally().failures.len() == failures
+    })
+    .await;
+    std::fs::remove_file(broken).unwrap();
+    controller
+        .until("it is back", |it| it.instances.iter().any(|it| it.address == victim && it.weight == Weight::FULL))
+        .await;
+    (sandbox, rig)
+}
+
+#[tokio::test]
+async fn the_builtin_balancer_refuses_only_what_is_switched_off() {
+    the_switch_and_the_breaker_work_and_nothing_else_is_refused(Through::Builtin).await;
+}
+
+#[tokio::test]
+async fn haproxy_refuses_only_what_is_switched_off_and_its_limits_expire_with_the_controller() {
+    let (_sandbox, Rig { controller, address, _haproxy }) =
+        the_switch_and_the_breaker_work_and_nothing_else_is_refused(Through::Haproxy).await;
+    controller.cli("shed").await;
+    until("the optional route is off", async || code(address, "/health").await == 429).await;
+    let load = Load::start(&[address], 2 * CAPACITY);
+    let refused = || load.tally().failures.iter().filter(|failure| failure.contains("429")).count();
+    until("it sheds", async || refused() > 50).await;
+    drop(controller);
+    until("the optional route is back", async || code(address, "/health").await == 200).await;
+    load.carry(u64::from(CAPACITY)).await;
+    let so_far = refused();
+    load.carry(u64::from(CAPACITY) * 4).await;
+    assert_eq!(refused(), so_far);
+}
