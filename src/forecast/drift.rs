@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::series::{Cell, PER_DAY, PER_HOUR};
-use super::stats::weighted_quantile;
+use super::stats::{median, weighted_quantile};
 use super::template::Usual;
 
 /// The last ten minutes, two hours, day and four days; then the same time yesterday, and in earlier weeks.
@@ -17,6 +17,9 @@ const PRIOR_DAYS: f32 = 5.0;
 const PRIOR_SIZE: f32 = 0.1;
 /// In logarithms. An error beyond this counts for less and less in the fit.
 const LARGE_ERROR: f32 = 0.1;
+/// How much of an error's size follows the spread of its own time of day, and not just the size of demand.
+const BY_SPREAD: f32 = 0.4;
+const MOST_SPREAD: f32 = 3.0;
 
 /// Sums over some known buckets.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +34,8 @@ pub struct Totals {
 pub struct Comparison {
     sums: Vec<Totals>,
     quiet: f64,
+    /// The usual over its spread, across the whole, if like occasions differed at all.
+    steadiness: Option<f32>,
 }
 
 impl Comparison {
@@ -46,7 +51,14 @@ impl Comparison {
             }
             sum
         }));
-        Self { sums, quiet: quiet.into() }
+        Self { sums, quiet: quiet.into(), steadiness: (sum.spread > 0.0).then(|| (sum.usual / sum.spread) as f32) }
+    }
+
+    /// What the error of a forecast is in proportion to.
+    pub fn scale(&self, median: f32, spread: f32) -> f32 {
+        let by_spread =
+            self.steadiness.map_or(median, |steadiness| (spread * steadiness).min(MOST_SPREAD * (median + spread)));
+        median * (1.0 - BY_SPREAD) + by_spread * BY_SPREAD
     }
 
     pub fn end(&self) -> i64 {
@@ -99,7 +111,7 @@ impl Comparison {
         };
         let mut weeks: Vec<f32> = (1..=3).filter_map(weekday).collect();
         weeks.resize(weeks.len().max(2), 0.0);
-        clues[5] = super::stats::median(&mut weeks).unwrap_or(0.0);
+        clues[5] = median(&mut weeks).unwrap_or(0.0);
         clues
     }
 }

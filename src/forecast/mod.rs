@@ -12,6 +12,8 @@ pub(crate) mod shapes;
 pub(crate) mod stats;
 mod study;
 mod template;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tracker;
 
 pub use backtest::{Backtest, Coverage};

@@ -8,7 +8,7 @@ use super::days::{Day, aligned};
 use super::patterns::Patterns;
 use super::series::{Cell, Index, PER_DAY, PER_HOUR, Series, buckets_in, index_of, mean_of, start_of};
 use super::stats::median;
-use super::template::Occasion;
+use super::template::{Occasion, Usual};
 use crate::calendar::{Calendar, EntryKind};
 
 /// Daily shapes and margins are learnt from this many of the latest days that have any history.
@@ -119,7 +119,7 @@ impl Occasions {
             }
             let span = run.span().start..run.span().end.min(end);
             let size = self.size_at(run.start);
-            let excess = |(cell, usual): (Cell, super::Usual)| match cell.is_known() {
+            let excess = |(cell, usual): (Cell, Usual)| match cell.is_known() {
                 true => Cell {
                     mean: (cell.mean - usual.mean * size).max(0.0),
                     peak: (cell.peak - usual.mean * size).max(0.0),

@@ -1,15 +1,15 @@
 //! Quantiles of the mean rate in each coming step: the usual, times the drift, plus the errors that history shows.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::drift::{Clues, Comparison, Totals, Trial, blend, fit_weights};
-use super::series::{Index, PER_DAY, PER_HOUR, Series, buckets_in, index_of, start_of};
-use super::stats::weighted_quantile;
+use super::series::{Index, KEPT, PER_DAY, PER_HOUR, Series, buckets_in, index_of, start_of};
+use super::stats::{between, weighted_quantile};
 use super::study::Study;
-use super::template::Usual;
 use super::{quiet_rate, shapes};
 use crate::calendar::Calendar;
 use crate::history::{BUCKET, Bucket};
@@ -24,8 +24,6 @@ const TRIAL_EVERY: usize = 170;
 /// The errors assumed without history, as shares of the median, and the days of history that count as much.
 const PRIOR_ERRORS: [f32; 3] = [0.0, 0.5, 1.5];
 const PRIOR_ERROR_DAYS: f32 = 1.0;
-/// How much of an error's size follows the spread of its own time of day, and not just the size of demand.
-const BY_SPREAD: f32 = 0.4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quantiles {
@@ -104,11 +102,11 @@ impl Forecast {
         let errors = Errors::measure(&study, width, known as f32 / PER_DAY as f32);
 
         // After a long gap, the last that is known is the best clue, as of its own time.
-        let origin = series.known(from - super::series::KEPT..from).next_back().map_or(from, |(last, _)| last + 1);
+        let origin = series.known(from - KEPT..from).next_back().map_or(from, |(last, _)| last + 1);
         let past = origin - 25 * PER_DAY..origin;
         let recent = Comparison::new(&series.cells(past.clone()), &study.patterns.expected(calendar, past), quiet);
         let expected = study.patterns.expected(calendar, from..from + length);
-        let guesses = guess_unseen(&study, calendar, from, &expected);
+        let guesses = guess_unseen(&study, calendar, from..from + length);
 
         let (mut steps, mut path) = (Vec::new(), Vec::new());
         for (number, usuals) in expected.chunks(width as usize).enumerate() {
@@ -123,7 +121,7 @@ impl Forecast {
                 median += learnt / width as f32;
                 guessed += (path[path.len() - 1] - learnt) / width as f32;
             }
-            let scale = errors.scale(median, spread * ratio);
+            let scale = recent.scale(median, spread * ratio);
             let mut below = Rate::ZERO;
             let [p50, p90, p99] = [0, 1, 2].map(|level| {
                 let rate = median + lead.errors[level] * scale + guessed * (1.0 + PRIOR_ERRORS[level]);
@@ -158,8 +156,8 @@ impl Guess {
     }
 }
 
-fn guess_unseen(study: &Study, calendar: &Calendar, from: Index, expected: &[Usual]) -> Vec<Option<Guess>> {
-    let (mut guesses, end) = (vec![None; expected.len()], from + expected.len() as i64);
+fn guess_unseen(study: &Study, calendar: &Calendar, Range { start: from, end }: Range<Index>) -> Vec<Option<Guess>> {
+    let mut guesses = vec![None; (end - from) as usize];
     let entries = calendar.entries(start_of(from), start_of(end));
     // One that is already under way shows in the drift.
     let coming = entries.iter().filter(|entry| entry.start >= start_of(from));
@@ -174,27 +172,22 @@ fn guess_unseen(study: &Study, calendar: &Calendar, from: Index, expected: &[Usu
     guesses
 }
 
-/// How to forecast at one lead, and the quantiles of the error in doing so, in units of [`Errors::scale`].
+/// How to forecast at one lead, and the quantiles of the error in doing so, in units of [`Comparison::scale`].
 #[derive(Clone, Copy)]
 struct Lead {
     weights: Clues,
     errors: [f32; 3],
 }
 
-struct Errors {
-    leads: Vec<Lead>,
-    /// Demand over its spread, across all history.
-    steadiness: Option<f32>,
-}
+/// One for each of `LEADS`.
+struct Errors([Lead; LEADS.len()]);
 
 impl Errors {
     /// Tries forecasts of `width` buckets all along the study.
     fn measure(study: &Study, width: i64, days: f32) -> Self {
         let quiet = quiet_rate(study.typical);
         let past = Comparison::new(&study.cells, &study.expected, quiet);
-        let whole = past.means(0..past.end()).filter(|means| means.spread > 0.0);
-        let mut errors = Self { leads: Vec::new(), steadiness: whole.map(|means| (means.usual / means.spread) as f32) };
-        for lead in LEADS {
+        Self(LEADS.map(|lead| {
             let outcome = |origin: i64| {
                 let means = past.means(origin + lead..origin + lead + width)?;
                 let weight = means.usual as f32 + quiet;
@@ -206,7 +199,7 @@ impl Errors {
             let miss = |(trial, means): (&Trial, &Totals)| {
                 let ratio = blend(&weights, &trial.clues).exp();
                 let median = drifted(means.usual as f32, ratio, quiet);
-                let scale = errors.scale(median, means.spread as f32 * ratio);
+                let scale = past.scale(median, means.spread as f32 * ratio);
                 (scale > 0.0).then(|| ((means.seen as f32 - median) / scale, scale))
             };
             let mut misses: Vec<_> = trials.iter().zip(&means).filter_map(miss).collect();
@@ -215,23 +208,14 @@ impl Errors {
                 Some(error) => error * trust + PRIOR_ERRORS[level] * (1.0 - trust),
                 None => PRIOR_ERRORS[level],
             };
-            errors.leads.push(Lead { weights, errors: [0, 1, 2].map(error) });
-        }
-        errors
-    }
-
-    /// What errors are in proportion to.
-    fn scale(&self, median: f32, spread: f32) -> f32 {
-        self.steadiness.map_or(median, |steadiness| median * (1.0 - BY_SPREAD) + spread * steadiness * BY_SPREAD)
+            Lead { weights, errors: [0, 1, 2].map(error) }
+        }))
     }
 
     fn at(&self, lead: i64) -> Lead {
         let next = LEADS.partition_point(|measured| *measured <= lead).clamp(1, LEADS.len() - 1);
         let along = ((lead - LEADS[next - 1]) as f32 / (LEADS[next] - LEADS[next - 1]) as f32).min(1.0);
-        let (near, far) = (&self.leads[next - 1], &self.leads[next]);
-        Lead {
-            weights: super::stats::between(&near.weights, &far.weights, along),
-            errors: super::stats::between(&near.errors, &far.errors, along),
-        }
+        let (near, far) = (&self.0[next - 1], &self.0[next]);
+        Lead { weights: between(&near.weights, &far.weights, along), errors: between(&near.errors, &far.errors, along) }
     }
 }

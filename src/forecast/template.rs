@@ -6,7 +6,7 @@ use super::series::Cell;
 /// The share of occasions left out at either end of a mean.
 const TRIM: f32 = 0.2;
 /// How much noisier a spread is than a mean.
-const SPREAD_NOISE: f32 = 3.0;
+const SPREAD_NOISE: f32 = 6.0;
 /// A cliff is a rise to this multiple of the minute before, within half a minute.
 const CLIFF_RATIO: f32 = 2.0;
 const CLIFF_RISE: usize = 3;

@@ -198,7 +198,7 @@ fn an_overflow_between_ticks_promotes_but_does_not_launch() {
     assert_eq!((story.targets().serving, story.targets().warm), (Instances(12), Instances::NONE));
 }
 
-fn any_demand() -> impl Strategy<Value = f64> {
+pub(super) fn any_demand() -> impl Strategy<Value = f64> {
     prop_oneof![8 => 0.0..3000.0, 1 => Just(0.0), 1 => (0.0..300.0).prop_map(|power: f64| 10_f64.powf(power))]
 }
 

@@ -3,6 +3,8 @@
 mod fleet;
 mod replay;
 mod trace;
+#[cfg(test)]
+pub(crate) mod traffic;
 
 pub use fleet::VirtualFleet;
 pub use replay::{Outcome, replay};

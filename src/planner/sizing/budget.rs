@@ -21,7 +21,7 @@ const SERVING_TRUST: f64 = 0.5;
 const POOL_TRUST: f64 = 2.0;
 /// The range within which experience may correct the model's losses.
 const LEAST_SERVING_BIAS: f64 = 0.05;
-const LEAST_POOL_BIAS: f64 = 0.5;
+const LEAST_POOL_BIAS: f64 = 0.2;
 const MOST_BIAS: f64 = 8.0;
 /// One hour counts as at most this many typical losses: an accident says little about the model.
 const WORST_HOUR: f64 = 1.5;

@@ -11,9 +11,13 @@ use crate::history::BUCKET;
 /// Every rise of this many times the mean rise becomes a case. Smaller ones are sampled, down to `LEAST_CHANCE`.
 const NOTABLE: f32 = 40.0;
 const LEAST_CHANCE: f32 = 0.01;
-/// A case is blurred by these shares of its surprise, and of its demand.
-const SURPRISE_BLUR: f32 = 0.5;
-const DEMAND_BLUR: f32 = 0.01;
+/// A case is blurred by a share of its surprise that grows with the tail, and by a small share of its demand.
+const BLUR_BY_TAIL: f32 = 2.5;
+const MOST_BLUR: f32 = 1.2;
+const LEAST_BLUR: f32 = 0.01;
+/// The tail that is assumed until history says otherwise, and how many days that assumption counts as.
+const PRIOR_TAIL: f32 = 0.3;
+const PRIOR_TAIL_DAYS: f32 = 1.0;
 /// A rise of this share of demand is as likely to be noticed within seconds as to pass for noise.
 const NOTICED: f32 = 0.05;
 /// Buckets between the moments at which terms are priced. Flutter faster than this is absorbed by the dead band.
@@ -115,13 +119,31 @@ impl Clerk {
         // A leap is answered within the lead, which may be well inside the bucket. Mere noise goes on.
         let answered = self.tariff.lead.div_duration_f32(BUCKET).min(1.0);
         let lasting = answered.max(NOTICED / (NOTICED + surprise.max(0.0) / terms[LATEST].max(1e-6)));
-        let blur = surprise.abs() * SURPRISE_BLUR + demand * DEMAND_BLUR + 1e-4;
-        self.cases.push(Case { terms, demand, blur, weight: lasting / chance, day });
+        self.cases.push(Case { terms, demand, blur: 0.0, weight: lasting / chance, day });
     }
 
     fn close(mut self, moments: usize) -> Ledger {
-        self.cases.iter_mut().for_each(|case| case.weight /= moments as f32);
+        let share = (tail(&self.cases) * BLUR_BY_TAIL).min(MOST_BLUR);
+        for case in &mut self.cases {
+            case.weight /= moments as f32;
+            case.blur = case.surprise().abs() * share + case.demand * LEAST_BLUR + 1e-4;
+        }
         let mean = |sum: f64| sum as f32 / (moments.div_ceil(PRICED_EVERY) as f32 * self.unit);
         Ledger { prices: self.prices.map(mean), whims: self.whims.map(mean), cases: self.cases }
     }
+}
+
+/// How heavy the tail of surprises is, by Hill's estimate on the larger half of each day's largest. It is near zero
+/// where bursts are all of a size, and a half or more where each week breaks a record.
+fn tail(cases: &[Case]) -> f32 {
+    let days = cases.chunk_by(|a, b| a.day == b.day);
+    let mut largest: Vec<f32> = days.map(|day| day.iter().map(Case::surprise).fold(0.0, f32::max)).collect();
+    largest.sort_by(|a, b| b.total_cmp(a));
+    // Days off have next to no surprises, and the very largest may have been a load test.
+    let least = largest.get(1).map_or(0.0, |second| second / 10.0);
+    largest.retain(|surprise| *surprise > least);
+    let upper = largest.get(1..=largest.len() / 2).unwrap_or_default();
+    let Some((threshold, above)) = upper.split_last() else { return PRIOR_TAIL };
+    let sum: f32 = above.iter().map(|surprise| (surprise / threshold).ln()).sum();
+    (sum + PRIOR_TAIL * PRIOR_TAIL_DAYS) / (above.len() as f32 + PRIOR_TAIL_DAYS)
 }

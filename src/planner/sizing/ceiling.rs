@@ -6,6 +6,7 @@ use super::ladder::Rung;
 use super::model::Model;
 use super::reflex::Pulse;
 use super::solver::dot;
+use super::tariff::Tariff;
 use crate::forecast::Usual;
 use crate::forecast::series::{Index, index_of};
 use crate::forecast::tracker::{Coming, LATEST, QUICKENING, RECENT_PEAK, Tracker};
@@ -18,6 +19,12 @@ use crate::units::span::{HOUR, SECOND};
 const OVER_RECORD: f32 = 1.1;
 const OVER_PEAK: f32 = 1.5;
 const OVER_CLIFF: f32 = 1.6;
+/// An instance is kept until the ceiling has fallen past it by this share of the margin, and by some slack.
+const DEAD_BAND: f32 = 0.05;
+/// The slack is this share of an instance, or less where demand is steady to within one.
+const SLACK: f32 = 0.5;
+const SLACK_OF_MARGIN: f32 = 0.5;
+const SLACK_OF_RATE: f32 = 0.02;
 
 /// The buckets that matter at one moment, each the last of its kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,7 +42,7 @@ pub struct Leads([Duration; 3]);
 
 impl Leads {
     pub fn of(policy: &Policy) -> Self {
-        let [serving, total] = super::tariff::Tariff::both(policy).map(|tariff| tariff.lead + SECOND);
+        let [serving, total] = Tariff::both(policy).map(|tariff| tariff.lead + SECOND);
         let break_even = policy.delays.boot.as_secs_f64() / policy.warm_cost.max(0.01);
         Self([serving, total, Duration::from_secs_f64(break_even).min(HOUR).max(total)])
     }
@@ -98,6 +105,22 @@ impl Ceilings {
         let (Ceiling { rate, centre, follows, .. }, moved) = (self.serving, pulse.level - self.latest);
         // A rise that was due is in the rate already.
         let unforeseen = moved - moved.clamp(0.0, (centre - self.latest).max(0.0));
-        (rate + unforeseen * follows).max(pulse.heading_for).max(pulse.level)
+        (rate + unforeseen * follows).max(pulse.heading_for)
+    }
+}
+
+/// The rates up to which instances are added, and up to which those already there are kept.
+pub struct Band {
+    pub add: f32,
+    pub keep: f32,
+}
+
+impl Band {
+    /// Neither is under `present` demand.
+    pub fn around(ceiling: f32, centre: f32, present: f32, capacity: f32) -> Self {
+        let margin = (ceiling - centre).max(0.0);
+        let add = ceiling.max(present);
+        let slack = (margin * SLACK_OF_MARGIN + add * SLACK_OF_RATE).min(capacity * SLACK);
+        Self { add, keep: add + margin * DEAD_BAND + slack }
     }
 }

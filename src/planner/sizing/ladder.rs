@@ -15,9 +15,9 @@ const BLURRED: f32 = 0.5;
 /// And this many standard errors above that, since a fit flatters itself most when it rests on a few days.
 const PESSIMISM: f32 = 1.0;
 /// The worst day counts as at most this many times the next.
-const WORST_DAY: f32 = 2.0;
+const WORST_DAY: f32 = 1.3;
 /// Whims cost double once only this many cases are above a ceiling: what seems to foretell a few peaks is luck.
-const FEW_CASES: f32 = 0.0;
+const FEW_CASES: f32 = 100.0;
 
 /// One tier's ceiling at one risk.
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +35,8 @@ pub struct Ladder(Vec<[Rung; 2]>);
 
 impl Ladder {
     /// Climbs until the loss is under `least_loss`.
-    pub fn fit(ledgers: &[Ledger; 2], days: usize, least_loss: f32) -> Self {
-        let mut climbers = ledgers.each_ref().map(|ledger| Climber::new(ledger, days));
+    pub fn fit(ledgers: [Ledger; 2], days: usize, least_loss: f32) -> Self {
+        let mut climbers = ledgers.map(|ledger| Climber::new(ledger, days));
         let mut pairs = Vec::new();
         for height in 0..RUNGS {
             let penalty = FIRST_PENALTY * PENALTY_STEP.powi(height);
@@ -73,8 +73,8 @@ impl Ladder {
 }
 
 /// Fits one tier's rungs, each starting from the one below.
-struct Climber<'a> {
-    ledger: &'a Ledger,
+struct Climber {
+    ledger: Ledger,
     rung: Rung,
     /// How much each day counts, from zero to one.
     says: Vec<f32>,
@@ -82,15 +82,15 @@ struct Climber<'a> {
     cases_above: f32,
 }
 
-impl<'a> Climber<'a> {
-    fn new(ledger: &'a Ledger, days: usize) -> Self {
+impl Climber {
+    fn new(ledger: Ledger, days: usize) -> Self {
         let mut weights = [0.0; TERMS];
         weights[LATEST] = 1.0;
         Self { ledger, rung: Rung { weights, loss: 1.0, lump: 1.0 }, says: vec![1.0; days], cases_above: f32::MAX }
     }
 
     fn climb(&mut self, penalty: f32, least_loss: f32) -> Rung {
-        let Ledger { cases, prices, whims } = self.ledger;
+        let Ledger { cases, prices, whims } = &self.ledger;
         let penalties: Vec<f32> = self.says.iter().map(|say| say * penalty).collect();
         let prices = std::array::from_fn(|at| prices[at] + whims[at] * (1.0 + FEW_CASES / self.cases_above));
         let weights = Problem { cases, prices: &prices, penalties: &penalties }.solve(self.rung.weights);

@@ -10,6 +10,8 @@ mod model;
 mod reflex;
 mod solver;
 mod tariff;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -23,18 +25,11 @@ use crate::forecast::series::{Index, PER_HOUR, Series, index_of};
 use crate::reason::Reason;
 use crate::units::{Instances, Rate, Time};
 use budget::Second;
-use ceiling::{Ceiling, Ceilings, Leads, Reach};
+use ceiling::{Band, Ceilings, Leads, Reach};
 use cold::Debut;
 use ladder::Rung;
 use learner::Learner;
 use reflex::{Pulse, Reflex};
-
-/// The dead bands: an instance is let go only once a ceiling has fallen past it by this share of the ceiling's
-/// margin, plus this share of an instance.
-const SERVING_BAND: f32 = 0.15;
-const SERVING_SLACK: f32 = 0.5;
-const POOL_BAND: f32 = 0.05;
-const POOL_SLACK: f32 = 0.3;
 
 #[derive(Clone)]
 pub struct Sizer {
@@ -177,18 +172,14 @@ impl Sizer {
         let rate = |per_second: f32| Rate::clamped(per_second.into());
         let count = |rate: Rate| rate.instances(policy.capacity);
         let (soon, later, kept) = if self.rungs.is_some() {
-            let later = (total.rate * (1.0 + pulse.caution)).max(pulse.level);
-            let soon = ceilings.serving_at(pulse);
             let capacity = policy.capacity.per_second() as f32;
-            let band = |wanted: f32, ceiling: &Ceiling, share: f32, slack: f32| {
-                wanted + (wanted - ceiling.centre).max(0.0) * share + wanted.min(slack * capacity)
-            };
-            let keep = |held: Instances, up_to: f32| held.min(count(rate(up_to)));
+            let soon = Band::around(ceilings.serving_at(pulse), serving.centre, pulse.level, capacity);
+            let later = Band::around(total.rate * (1.0 + pulse.caution), total.centre, pulse.level, capacity);
             let kept = [
-                keep(self.held.serving, band(soon, serving, SERVING_BAND, SERVING_SLACK)),
-                keep(self.held.total, band(later, total, POOL_BAND, POOL_SLACK).max(*worth_keeping)),
+                self.held.serving.min(count(rate(soon.keep))),
+                self.held.total.min(count(rate(later.keep.max(*worth_keeping)))),
             ];
-            (rate(soon), rate(later), kept)
+            (rate(soon.add), rate(later.add), kept)
         } else {
             let [soon, later] = cold::ceilings(peak, policy);
             (soon, later, [Instances::NONE; 2])

@@ -83,7 +83,7 @@ impl Refit {
         let mut sample: Vec<f32> = known().step_by(7).map(|cell| cell.busy()).collect();
         let mut tracker = Tracker::new(study.typical, quantile(&mut sample, SELDOM).unwrap_or(0.0));
         let is_enough = known().count() as i64 >= FEWEST_BUCKETS && study.typical > 0.0;
-        let fit = || Ladder::fit(&cases::replay(&study, tracker.clone(), tariffs), study.days.len(), least_loss);
+        let fit = || Ladder::fit(cases::replay(&study, tracker.clone(), tariffs), study.days.len(), least_loss);
         let ladder = is_enough.then(fit);
         let model = Model { ladder, record: study.record(), patterns: study.patterns };
         model.catch_up(&mut tracker, &self.series, &self.calendar, end - 2 * PER_DAY..self.now);

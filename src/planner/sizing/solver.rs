@@ -1,6 +1,6 @@
 //! Finds the weights, none negative, that minimise the price of a ceiling plus a penalty on demand above it.
 
-use crate::forecast::tracker::{TERMS, Terms};
+use crate::forecast::tracker::{LATEST, TERMS, Terms};
 
 const MOST_STEPS: usize = 20;
 const SWEEPS: usize = 40;
@@ -22,6 +22,10 @@ pub struct Case {
 }
 
 impl Case {
+    pub fn surprise(&self) -> f32 {
+        self.demand - self.terms[LATEST]
+    }
+
     /// The blurred shortfall under `ceiling`, and the chance of there being one.
     pub fn shortfall(&self, ceiling: f32) -> (f32, f32) {
         let over = self.demand - ceiling;

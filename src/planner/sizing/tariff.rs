@@ -7,12 +7,13 @@ use crate::units::span::SECOND;
 
 /// No tier counts as free, or it would be filled without limit.
 const LEAST_PRICE: f32 = 0.02;
+const LEAST_SERVING_PRICE: f32 = 0.005;
 /// Scale-in is paced and a drain can be recalled, so only part of a ceiling's movement is paid for.
-const DRAINS_PAID: f32 = 0.5;
+const DRAINS_PAID: f32 = 1.0;
 const BOOTS_PAID: f32 = 0.4;
 /// Every change of rotation disturbs connections a little, whatever it costs in money.
 const DISTURBANCE: f32 = 5.0;
-const SERVING_WHIM: f32 = 10.0;
+const SERVING_WHIM: f32 = 3.0;
 /// Where warm costs as much as booting, the share of a boot that a launch wastes: planned, and on a whim.
 const PLANNED_WASTE: f32 = 0.15;
 const WHIM_WASTE: f32 = 0.4;
@@ -37,7 +38,7 @@ impl Tariff {
         let (boot, in_transit) = (delays.boot.as_secs_f32(), (delays.drain + delays.activate).as_secs_f32());
         let serving = Self {
             lead: delays.activate + SECOND,
-            holding: (1.0 - warm).max(LEAST_PRICE),
+            holding: (1.0 - warm).max(LEAST_SERVING_PRICE),
             turnover: in_transit * (1.0 - warm) * DRAINS_PAID + DISTURBANCE,
             whim: SERVING_WHIM,
         };
