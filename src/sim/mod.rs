@@ -3,6 +3,8 @@
 mod fleet;
 mod replay;
 mod trace;
+#[cfg(test)]
+pub(crate) mod traffic;
 mod uneven;
 pub mod world;
 
