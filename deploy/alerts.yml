@@ -36,11 +36,11 @@ groups:
           summary: Pool {{ $labels.pool }} may have no primary. `warmfront explain` gives the cause.
 
       - alert: WarmfrontNeedsAttention
-        expr: warmfront_problems > 0 or warmfront_reload_failed == 1
+        expr: warmfront_problems > 0
         for: 5m
         labels: { severity: ticket }
         annotations:
-          summary: A balancer, a file or the store is failing, or a reload was refused. See the controller's log.
+          summary: A balancer, a file or the store is failing, or a reload was refused. See `warmfront status`.
 
       - alert: WarmfrontPoolPaused
         expr: warmfront_paused == 1

@@ -26,6 +26,8 @@ pub fn policy() -> Policy {
     }
 }
 
+/// `PROPTEST_CASES` asks for a longer search.
 pub fn seeded(cases: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |text| text.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(930), failure_persistence: None, ..Config::default() }
 }

@@ -31,7 +31,7 @@ use remote::RemoteArgs;
 
 #[derive(Parser)]
 #[command(version, about)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]

@@ -65,7 +65,7 @@ impl Daemon {
             retention: ArcSwap::from_pointee(config.retention.clone()),
             hub: Default::default(),
             recorder,
-            reload_failed: false.into(),
+            reload_problem: Default::default(),
         });
         let mut daemon = Self {
             mode,

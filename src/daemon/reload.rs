@@ -1,7 +1,6 @@
 //! Brings the daemon to a config. All that can fail is done first, so a bad config changes nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use tokio::net::UdpSocket;
@@ -26,11 +25,13 @@ struct Prepared {
 impl Daemon {
     pub async fn reload(&mut self, config: Result<Config>) {
         let outcome = async { self.apply(config?).await }.await;
-        self.shared.reload_failed.store(outcome.is_err(), Relaxed);
-        match outcome {
-            Ok(()) => tracing::info!("the config has been reloaded"),
-            Err(error) => tracing::error!("the old config keeps running, as the new one is refused: {error:#}"),
+        let problem =
+            outcome.err().map(|error| format!("the old config keeps running, as the new one is refused: {error:#}"));
+        match &problem {
+            None => tracing::info!("the config has been reloaded"),
+            Some(problem) => tracing::error!("{problem}"),
         }
+        self.shared.reload_problem.store(problem.map(Arc::new));
     }
 
     pub(super) async fn apply(&mut self, config: Config) -> Result<()> {

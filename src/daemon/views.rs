@@ -81,7 +81,6 @@ impl PoolStatus {
         let (planner, balance, latest) = (runner.engine.planner(), runner.engine.balance(), runner.journal.latest());
         let (policy, calendar) = (planner.policy(), planner.calendar());
         let upcoming = |within| calendar.entries(now, now + within).into_iter().find(|entry| entry.start > now);
-        let store = runner.journal.recorder().problem().map(|problem| ("the store".into(), problem));
         Self {
             name: runner.journal.pool().into(),
             mode: runner.mode,
@@ -100,7 +99,7 @@ impl PoolStatus {
             overrides: planner.overrides,
             next: [span::HOUR, 10 * span::DAY].into_iter().find_map(upcoming),
             reasons: latest.reasons.clone(),
-            problems: runner.problems.clone().into_iter().chain(store).collect(),
+            problems: runner.problems.clone(),
             launch_failures: runner.engine.pool().launch_failures(),
             drifts: runner.drifts,
             reporters: balance.survey().n,

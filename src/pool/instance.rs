@@ -103,6 +103,16 @@ impl Instance {
         self.is_committed() || matches!(self.phase, Phase::Warm | Phase::Draining)
     }
 
+    /// Every balancer node has confirmed that it has no requests and will get none.
+    pub(super) fn is_idle(&self) -> bool {
+        self.left_at.is_some() && self.route.in_flight == 0
+    }
+
+    /// One that this controller launched cannot have been routed to yet. One that it found may have been.
+    pub(super) fn is_booting_and_idle(&self) -> bool {
+        self.phase == Phase::Booting && (self.requested.is_some() || self.is_idle())
+    }
+
     pub(super) fn ailing_for(&self, now: Time) -> Duration {
         self.ailing_since.map_or(Duration::ZERO, |since| now.since(since))
     }

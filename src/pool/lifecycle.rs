@@ -34,7 +34,7 @@ impl Pool {
                     }
                     journal.shift(instance, Phase::Warm, Cause::ChecksPassed);
                 }
-                (Phase::Booting, _) if in_phase > limits.boot_timeout && (out || instance.requested.is_some()) => {
+                (Phase::Booting, _) if in_phase > limits.boot_timeout && instance.is_booting_and_idle() => {
                     launches.failed(format!("{} did not pass its checks within `boot_timeout`", instance.id()), now);
                     journal.shift(instance, Phase::Terminating, Cause::BootDeadline);
                 }

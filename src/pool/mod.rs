@@ -162,10 +162,13 @@ impl Pool {
             if instance.route.on_any || served_before.contains(instance.id()) {
                 self.journal.shift(instance, Phase::Serving, Cause::Adopted);
                 self.journal.switch(instance, true);
+            } else if instance.route.in_flight > 0 {
+                self.journal.shift(instance, Phase::Draining, Cause::Adopted);
+                instance.live = true;
             }
         }
         let census = self.census();
-        Some(Targets { serving: census.serving, warm: census.booting, parked: census.parked })
+        Some(Targets { serving: census.serving, warm: census.booting + census.draining, parked: census.parked })
     }
 
     /// What to do now to reach `targets`, with all that has happened since the last call.

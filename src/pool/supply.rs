@@ -25,13 +25,10 @@ impl Pool {
         let (missing, surplus) = (targets.total() - supply, supply - targets.total());
         self.launch(missing);
 
-        let unrouted = |instance: &Instance| instance.requested.is_some() || instance.left_at.is_some();
-        let cancelled = self.terminate(surplus, Cause::NotNeeded, |it| it.phase == Phase::Booting && unrouted(it));
+        let cancelled = self.terminate(surplus, Cause::NotNeeded, Instance::is_booting_and_idle);
         // A warm instance is never given up for one that has yet to prove that it can boot.
         let mut spare = (ready - targets.total()).min(surplus - cancelled);
-        let idle = |instance: &Instance| {
-            instance.phase == Phase::Warm && instance.left_at.is_some() && instance.route.in_flight == 0
-        };
+        let idle = |instance: &Instance| instance.phase == Phase::Warm && instance.is_idle();
         spare -= self.terminate(spare, Cause::NotNeeded, |it| idle(it) && it.is_well(now) && !it.machine.outdated);
         self.terminate(Instances(u32::MAX), Cause::Unwell, |it| {
             idle(it) && (it.condemned || it.ailing_for(now) > WARM_MAY_AIL_FOR)

@@ -68,6 +68,8 @@ async fn a_good_reload_takes_effect_and_a_bad_one_changes_nothing() {
             .any(|log| log["message"].as_str().unwrap().contains("warmfront.toml:10: pool.orders.mim: unknown key"))
     );
 
+    assert!(controller.cli("status").await.contains("the old config keeps running"));
+
     // A new command, and a second pool.
     setup.boot *= 2;
     let second = format!(

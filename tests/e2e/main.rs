@@ -5,6 +5,7 @@ mod builtin;
 mod controller;
 mod demo;
 mod deviation;
+mod docs;
 mod guard;
 mod haproxy;
 mod history;

@@ -7,10 +7,9 @@ mod pools;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
@@ -41,14 +40,28 @@ pub struct Shared {
     pub retention: ArcSwap<Retention>,
     pub hub: Hub,
     pub recorder: Recorder,
-    pub reload_failed: AtomicBool,
+    /// Why the last reload was refused, if it was.
+    pub reload_problem: ArcSwapOption<String>,
 }
 
 impl Shared {
     pub async fn statuses(&self) -> Vec<PoolStatus> {
         let pools = self.pools.load_full();
         let each = pools.values().map(|pool| pool.with(|runner| PoolStatus::of(runner, clock::now())));
-        futures_util::future::join_all(each).await.into_iter().flatten().collect()
+        futures_util::future::join_all(each)
+            .await
+            .into_iter()
+            .flatten()
+            .map(|status| self.with_own_problems(status))
+            .collect()
+    }
+
+    /// What is wrong with the controller as a whole is wrong with each of its pools.
+    fn with_own_problems(&self, mut status: PoolStatus) -> PoolStatus {
+        let problems =
+            [("the store", self.recorder.problem()), ("the config", self.reload_problem.load().as_deref().cloned())];
+        status.problems.extend(problems.into_iter().filter_map(|(part, problem)| Some((part.into(), problem?))));
+        status
     }
 }
 
@@ -83,7 +96,7 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse,
         intake: shared.hub.intake(),
         store_failing: shared.recorder.problem().is_some(),
         store_dropped: shared.recorder.dropped(),
-        reload_failed: shared.reload_failed.load(Relaxed),
+        reload_failed: shared.reload_problem.load().is_some(),
     };
     let page = snapshot.render().map_err(anyhow::Error::from)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))

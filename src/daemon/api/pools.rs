@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Query;
+use axum::extract::{Query, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
@@ -75,8 +75,10 @@ pub fn routes() -> Router<Arc<Shared>> {
         )
 }
 
-async fn status(named: Named) -> Result<Json<PoolStatus>, Refusal> {
-    Ok(Json(named.pool.with(|runner| PoolStatus::with_instances(runner, clock::now())).await?))
+async fn status(State(shared): State<Arc<Shared>>, named: Named) -> Result<Json<PoolStatus>, Refusal> {
+    Ok(Json(
+        shared.with_own_problems(named.pool.with(|runner| PoolStatus::with_instances(runner, clock::now())).await?),
+    ))
 }
 
 async fn explain(

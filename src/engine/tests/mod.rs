@@ -195,6 +195,22 @@ fn rule_9_a_new_controller_adopts_the_fleet_and_holds_it_for_a_window() {
 }
 
 #[test]
+fn rule_9_a_drain_goes_on_under_a_new_controller() {
+    let mut world = World::holding(2, 0);
+    world.hosts.values_mut().for_each(|host| host.connections = 1);
+    world
+        .pin(1, 0)
+        .run(3)
+        .hosts
+        .values_mut()
+        .filter(|host| !host.on_node[0])
+        .for_each(|host| host.condition = Some(Condition::Failing));
+    world.restart_controller(world.engine.memory());
+    assert!(world.run(25).terminated.is_empty());
+    assert_eq!(world.run(10).terminated.len(), 1);
+}
+
+#[test]
 fn rule_9_a_fleet_that_cannot_be_probed_keeps_serving() {
     let mut world = World::holding(5, 0);
     world.faults.agents_unreachable = true;
