@@ -120,6 +120,13 @@ pub enum Reason {
         max: Instances,
     },
 
+    Indispensable {
+        unwell: Instances,
+    },
+    Strangers {
+        count: Instances,
+    },
+
     // Single instances.
     /// The one that deviates most, whether or not anything is done about it.
     Deviation {
@@ -184,6 +191,8 @@ impl Reason {
                 | NoneToSwapIn { .. }
                 | RoleUnanswered { .. }
                 | NoneEligible
+                | Indispensable { .. }
+                | Strangers { .. }
                 | Shedding { .. }
                 | BreakerOpen { .. }
         )
@@ -254,6 +263,12 @@ impl fmt::Display for Reason {
             Self::LaunchesPaced { outstanding } => write!(f, "further launches wait for {outstanding} outstanding"),
             Self::LaunchBackoff { until, cause } => write!(f, "launches wait until {}: {cause}", clock(until)),
             Self::AtMax { max } => write!(f, "launches wait for instances to leave: max is {max}"),
+            Self::Indispensable { unwell } => {
+                write!(f, "{unwell} unwell are kept, as no instance that is well holds their data")
+            }
+            Self::Strangers { count } => {
+                write!(f, "{count} serve under our names but are unknown to the provider; stop them by hand")
+            }
             Self::Deviation { instance, evidence } => write!(f, "the hottest is {instance}: {evidence}"),
             Self::Reweighted { instance, weight, evidence } => {
                 write!(f, "{instance} now has {weight} weight: {evidence}")

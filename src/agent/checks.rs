@@ -22,7 +22,14 @@ impl Checks {
         Ok(Self { client: http::client(TIMEOUT)? })
     }
 
-    pub async fn reach(&self, url: &Url) -> Result<()> {
+    pub async fn health(&self, options: &Options) -> Result<()> {
+        match &options.health_command {
+            Some(command) => command.run(&[], TIMEOUT).await.map(drop),
+            None => self.reach_all(options.health.as_slice()).await,
+        }
+    }
+
+    async fn reach(&self, url: &Url) -> Result<()> {
         if url.scheme() == "tcp" {
             timeout(TIMEOUT, tokio::net::TcpStream::connect(host_of(url))).await??;
             return Ok(());

@@ -48,7 +48,7 @@ pub async fn run(options: Options) -> Result<()> {
     let (checks, keeper) = (Checks::new()?, Keeper::new(&options));
     let mut state = State::new(Instant::now());
     if let Some(saved) = keeper.load() {
-        state.restore(saved, checks.reach(&options.health).await.is_ok());
+        state.restore(saved, checks.health(&options).await.is_ok());
     }
     let mut application = start(&options.command)?;
     let agent = Arc::new(Agent { options, checks, keeper, state: Mutex::new(state), ordering: Default::default() });
@@ -117,7 +117,7 @@ impl Agent {
 
     async fn watch_health(self: Arc<Self>) {
         loop {
-            let health = self.checks.reach(&self.options.health).await;
+            let health = self.checks.health(&self.options).await;
             self.update(|state| state.checked(health));
             let warmed = self.state().is_warmed();
             tokio::time::sleep(if warmed { HEALTH_EVERY } else { HEALTH_EVERY_WHILE_STARTING }).await;

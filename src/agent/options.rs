@@ -16,8 +16,11 @@ pub struct Options {
     #[arg(long, default_value = "127.0.0.1:9931")]
     pub listen: SocketAddr,
     /// The application's health check: http://… for a 2xx reply, or tcp://HOST:PORT
-    #[arg(long, value_parser = endpoint)]
-    pub health: Url,
+    #[arg(long, value_parser = endpoint, required_unless_present = "health_command")]
+    pub health: Option<Url>,
+    /// A health check that is a command, for what does not speak HTTP: a frozen process still accepts connections
+    #[arg(long, conflicts_with = "health")]
+    pub health_command: Option<Hook>,
     /// A URL to request as a warm-up, with the header Warmfront-Warmup: 1 (repeatable)
     #[arg(long, value_parser = http_url)]
     pub warmup: Vec<Url>,

@@ -25,7 +25,10 @@ impl Agent {
         let primary_of = (order.kind == Kind::Promote).then_some(order.group);
         let during =
             Claim { primary_of: primary_of.or(before.role.primary_of), epoch: order.epoch, ..Claim::default() };
-        self.update(|state| state.set_role(during, false));
+        self.update(|state| {
+            state.set_role(during, false);
+            state.eligibility = state.eligibility.map(|_| (false, None));
+        });
         match self.run_role_command(&order).await {
             Ok(()) => tracing::info!("carried out `{order}`"),
             Err(error) => {
@@ -55,8 +58,11 @@ impl Agent {
         let Some(command) = &self.options.eligible_command else { return };
         self.state().eligibility = Some((false, None));
         loop {
+            // Not during an order, or it would describe the time before as the time after.
+            let between_orders = self.ordering.lock().await;
             let printed = command.run(&[], ELIGIBLE_WITHIN).await;
             self.state().eligibility = Some((printed.is_ok(), printed.ok().and_then(|text| text.trim().parse().ok())));
+            drop(between_orders);
             tokio::time::sleep(ELIGIBLE_EVERY).await;
         }
     }

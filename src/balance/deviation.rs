@@ -79,7 +79,7 @@ fn remedy(Standing { evidence, median }: &Standing, case: &Case) -> Option<Remed
     // Half the threshold, so that an instance near it does not go back and forth.
     let margin = 1.0 + threshold / 2.0;
     // A first relief comes while the smoothed load is still rising, and so falls short.
-    if case.weight < Weight::FULL && evidence.load > median * margin {
+    if case.reliefs > 0 && evidence.load > median * margin {
         return lower;
     }
     if !case.breaker.is_sound() {

@@ -148,8 +148,11 @@ impl Loads {
 /// The mean of the windows' means, each leaving out lone samples above twice its own.
 fn smoothed(samples: &VecDeque<f64>, window: usize) -> f64 {
     let mean_of = |start: usize| {
-        let limit = 2.0 * samples.range(start..start + window).sum::<f64>() / window as f64;
-        let high = |index: usize| samples.get(index).is_some_and(|sample| *sample > limit);
+        let sum = samples.range(start..start + window).sum::<f64>();
+        // Twice the mean of the rest: a spike must not raise its own limit.
+        let limit = |sample: f64| 2.0 * (sum - sample) / (window - 1) as f64;
+        let high =
+            |index: usize| samples.get(index).filter(|_| window > 2).is_some_and(|sample| *sample > limit(*sample));
         let kept =
             (start..start + window).filter(|&index| !high(index) || high(index + 1) || high(index.wrapping_sub(1)));
         let (sum, count) = kept.fold((0.0, 0.0), |(sum, count), index| (sum + samples[index], count + 1.0));

@@ -30,6 +30,8 @@ pub trait Balancer: Send {
 #[derive(Clone, Debug, Default)]
 pub struct NodeReport {
     pub routes: HashMap<InstanceId, NodeRoute>,
+    /// It carries no traffic itself, as a file does not.
+    pub passive: bool,
     pub restarted: bool,
     /// What this node is offered, where there can be several.
     pub offered: Option<Rate>,
@@ -66,7 +68,7 @@ pub fn merge(nodes: &[Option<(Serial, NodeReport)>]) -> Routing {
             let verdicts = || seen().filter(|route| route.in_rotation).filter_map(|route| route.healthy);
             Route {
                 on_any: seen().any(|route| route.in_rotation),
-                on_all: seen().all(|route| route.in_rotation),
+                on_all: answered().any(|report| !report.passive) && seen().all(|route| route.in_rotation),
                 down: verdicts().next().is_some() && verdicts().all(|healthy| !healthy),
                 in_flight: seen().map(|route| route.in_flight).sum(),
                 completed: seen().map(|route| route.completed).sum(),

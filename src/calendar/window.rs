@@ -127,7 +127,11 @@ impl FromStr for Anchor {
             "break" => Bell::Break,
             "reopen" => Bell::Reopen,
             "close" => Bell::Close,
-            _ => return Err(format!("{text:?} should start with open, break, reopen or close, as in \"open - 30m\"")),
+            _ => {
+                return Err(format!(
+                    "{text:?} should start with open, break, reopen or close, as in \"open - 30m\"; a cron line goes under `cron`"
+                ));
+            }
         };
         let signed = |sign: char| offset.strip_prefix(sign).map_or(Ok(Duration::ZERO), span::parse);
         let (before, after) = (signed('-')?, signed('+')?);

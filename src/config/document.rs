@@ -86,7 +86,16 @@ impl<'a> Document<'a> {
             let mut path: Vec<String> = error.path().iter().filter_map(step).collect();
             let message = error.inner().message();
             path.extend(message.starts_with("unknown variant").then(|| "kind".into()));
-            Fault { path, problem: reworded(message) }
+            // The usual message would quote the value.
+            let secret = path.iter().skip(3).any(|key| key == "env");
+            Fault {
+                path,
+                problem: if secret {
+                    "give a table of quoted values, as in { NAME = \"value\" }".into()
+                } else {
+                    reworded(message)
+                },
+            }
         })
     }
 

@@ -235,8 +235,9 @@ fn resolve_haproxy(haproxy: &mut haproxy::Config, directory: &Path) -> Result<()
     )?;
     let plain = !haproxy.server_options.contains([';', '#', '\n', '\r', '\\', '<']);
     Fault::unless(plain, "balancer.server_options", "give plain options on one line, such as \"maxconn 100\"")?;
-    let ours = haproxy.server_options.split_whitespace().any(|word| ["weight", "disabled"].contains(&word));
-    Fault::unless(!ours, "balancer.server_options", "remove `weight` and `disabled`, which the controller sets")?;
+    let shut =
+        haproxy.initial_weight() == Some(0) || haproxy.server_options.split_whitespace().any(|word| word == "disabled");
+    Fault::unless(!shut, "balancer.server_options", "remove `disabled` or `weight 0`, or no instance could serve")?;
     Fault::unless(
         haproxy.guard_map.as_deref().is_none_or(haproxy::is_plain_word),
         "balancer.guard_map",

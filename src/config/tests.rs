@@ -41,6 +41,9 @@ fn rule_14_an_error_does_not_repeat_a_secret() {
     for lines in ["[api]\ntoken = 'hunter2'", "[api]\ntoken = hunter2"] {
         assert!(!error(lines).contains("hunter2"));
     }
+    for env in ["env = 'KEY=90210'", "env = { KEY = 90210 }"] {
+        assert!(!format!("{:#}", parse(&format!("{POOL}{PROVIDER}{env}")).unwrap_err()).contains("90210"));
+    }
 }
 
 #[test]

@@ -48,8 +48,10 @@ const PER_POOL: &[PoolMetric] = &[
     ("shedding", Gauge, "1 while the guard sheds requests", |pool| {
         flag(pool.reasons.iter().any(|reason| matches!(reason, Reason::Shedding { .. })))
     }),
-    ("roles_stuck", Gauge, "1 while no instance can be promoted or an order goes unanswered", |pool| {
-        flag(pool.reasons.iter().any(|reason| matches!(reason, Reason::NoneEligible | Reason::RoleUnanswered { .. })))
+    ("roles_stuck", Gauge, "1 while roles cannot be put right", |pool| {
+        flag(pool.reasons.iter().any(|reason| {
+            matches!(reason, Reason::NoneEligible | Reason::Indispensable { .. } | Reason::RoleUnanswered { .. })
+        }))
     }),
     ("load_reporters", Gauge, "Serving instances with fresh load reports", |pool| Some(pool.reporters.0.into())),
     ("paused", Gauge, "1 while the pool is paused", |pool| flag(pool.overrides.paused)),

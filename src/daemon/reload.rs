@@ -13,6 +13,7 @@ use crate::config::{BalancerConfig, Config};
 use crate::engine::Mode;
 use crate::gateway::Gateway;
 use crate::store::PoolState;
+use crate::units::span::SECOND;
 
 /// What a pool needs that the running one, if there is one, does not have.
 #[derive(Default)]
@@ -79,6 +80,14 @@ impl Daemon {
         if let (Mode::Live, BalancerConfig::Builtin(builtin)) = (self.mode, &wiring.balancer) {
             let same = matches!(before.map(|it| &it.balancer), Some(BalancerConfig::Builtin(old)) if old.listen == builtin.listen);
             prepared.gateway = (!same).then(|| Gateway::start(builtin)).transpose()?;
+        }
+        if let (Mode::Live, BalancerConfig::Haproxy(haproxy)) = (self.mode, &wiring.balancer) {
+            // At a start, HAProxy may well be yet to come up.
+            let tried = haproxy.try_options(SECOND).await?;
+            ensure!(
+                tried || before.is_none_or(|old| old.balancer == wiring.balancer),
+                "no HAProxy node answers, so `server_options` cannot be tried"
+            );
         }
         if before.is_some() && self.mode == Mode::Live {
             wiring.provider.check()?;

@@ -72,6 +72,8 @@ pub enum Mode {
 #[serde(default)]
 pub struct Memory {
     pub overrides: Overrides,
+    /// The targets that a pause has frozen.
+    pub frozen: Option<Targets>,
     pub in_rotation: BTreeSet<InstanceId>,
     pub timings: Timings,
     pub roles: Ledger,
@@ -115,6 +117,7 @@ impl Engine {
     pub fn new(settings: Settings, mode: Mode, mut memory: Memory) -> Self {
         let mut planner = Planner::new(settings.policy.clone(), settings.calendar.clone());
         planner.overrides = memory.overrides;
+        memory.frozen.into_iter().for_each(|targets| planner.adopt(targets));
         let shadow = (mode == Mode::Shadow)
             .then(|| Shadow { fleet: VirtualFleet::default(), ledger: std::mem::take(&mut memory.roles) });
         Self {
@@ -191,6 +194,7 @@ impl Engine {
     pub fn memory(&self) -> Memory {
         Memory {
             overrides: self.planner.overrides,
+            frozen: self.planner.overrides.paused.then_some(self.planner.plan().targets),
             in_rotation: self.pool.in_rotation(),
             timings: self.pool.timings.clone(),
             roles: self.shadow.as_ref().map_or(self.tending.roles.ledger(), |shadow| &shadow.ledger).clone(),
@@ -207,10 +211,13 @@ impl Engine {
         if self.shadow.is_some() {
             return false;
         }
+        let listed = matches!(observation, Observation::Inventory(_));
         let news = self.pool.observe(now, observation);
         if let Some(running) = self.pool.adopt() {
             self.planner.adopt(running);
-            self.tending.apply(&mut self.pool, &self.settings);
+        }
+        if listed && self.settings.roles.is_some() {
+            self.tending.hold_newcomers(&mut self.pool);
         }
         news
     }

@@ -8,7 +8,7 @@ use super::{Mode, Settings};
 use crate::balance::{self, Balance, LoadReport, Source, Subject};
 use crate::pool::{Condition, Instance, InstanceId, Observation, Phase, Pool, Routing};
 use crate::reason::Reason;
-use crate::roles::{self, Claim, Ledger, Peer, Player, Roles, Stage};
+use crate::roles::{self, Claim, Custody, Ledger, Peer, Player, Roles, Stage};
 use crate::units::{Instances, Time, Weight};
 
 static IN_FLIGHT: LazyLock<Arc<str>> = LazyLock::new(|| "in_flight".into());
@@ -88,25 +88,32 @@ impl Tending {
                 deviation: &settings.deviation,
                 survey: self.balance.survey(),
                 players: &players,
+                strangers: self.mode == Mode::Live && pool.strangers() != Some(Instances::NONE),
             };
             self.roles.tick(&round, &mut self.reasons);
+            pool.annotate(|instance| instance.custody = self.roles.custody(&round, instance.id()));
         }
         if self.mode == Mode::Shadow {
             let ordered: Vec<_> = self.roles.ledger().outbox.iter().map(|order| order.epoch).collect();
             ordered.into_iter().for_each(|epoch| self.roles.answered(now, epoch, true));
         }
-        self.apply(pool, settings);
-    }
-
-    pub fn apply(&self, pool: &mut Pool, settings: &Settings) {
-        let seats = settings.roles.as_ref().map(|_| &self.roles.ledger().seats);
         pool.annotate(|instance| {
-            let id = instance.id().clone();
             // Scale-in takes the weakest first, and one of those must not come back as a warm instance.
             instance.condemned |= instance.phase == Phase::Draining && instance.weight < Weight::FULL;
-            instance.set_weight(self.balance.weight(&id));
-            instance.condemned |= self.balance.is_to_be_replaced(&id);
-            instance.primary = seats.and_then(|seats| seats.get(&id)).is_some_and(|seat| seat.may_act_as_primary());
+            instance.condemned |= self.balance.is_to_be_replaced(instance.id());
+            instance.set_weight(self.balance.weight(instance.id()));
+            instance.custody = settings.roles.as_ref().map_or_else(Custody::default, |_| instance.custody);
+        });
+    }
+
+    /// Until the next tick has judged it, an instance that has just appeared is neither used nor given up.
+    pub fn hold_newcomers(&self, pool: &mut Pool) {
+        pool.annotate(|instance| {
+            if instance.condition.is_none() {
+                let seat = self.roles.ledger().seats.get(instance.id());
+                let primary = seat.is_some_and(|seat| seat.may_act_as_primary());
+                instance.custody = Custody { primary, indispensable: seat.is_some(), behind: true };
+            }
         });
     }
 
@@ -121,7 +128,7 @@ impl Tending {
                 completed,
                 failed,
                 locked: instance.is_some_and(|it| !pool.is_settled(it)),
-                primary: instance.is_some_and(|it| it.primary),
+                primary: instance.is_some_and(|it| it.custody.primary),
             }
         };
         match self.mode {

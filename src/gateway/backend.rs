@@ -59,6 +59,8 @@ pub struct Lease {
     pub address: SocketAddr,
     backend: Arc<Backend>,
     began: Instant,
+    /// One that is dropped before its answer timed out, broke, or outlasted its client's patience.
+    settled: bool,
     /// Goes back to the idle ones afterwards.
     pub connection: Option<Connection>,
 }
@@ -119,7 +121,7 @@ impl Backends {
         places.iter().zip(candidates.iter()).for_each(|(place, candidate)| entries[*place].credit = candidate.credit);
         let Entry { member, backend, .. } = &entries[places[chosen]];
         backend.in_flight.fetch_add(1, Relaxed);
-        Some(Lease { address: member.address, backend: backend.clone(), began: now, connection: None })
+        Some(Lease { address: member.address, backend: backend.clone(), began: now, settled: false, connection: None })
     }
 }
 
@@ -155,12 +157,17 @@ impl Lease {
         let connection = self.backend.connections.take(self.address).await;
         if connection.is_none() {
             self.backend.refusals.fetch_add(1, Relaxed);
-            self.answered(false);
         }
         connection
     }
 
-    pub fn answered(&self, well: bool) {
+    /// The request was never sent, which is no fault of the instance's.
+    pub fn excuse(&mut self) {
+        self.settled = true;
+    }
+
+    pub fn answered(&mut self, well: bool) {
+        self.settled = true;
         let Backend { completed, failed, streak, latency_micros, .. } = &*self.backend;
         completed.fetch_add(1, Relaxed);
         if well {
@@ -177,6 +184,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if !self.settled {
+            self.answered(false);
+        }
         self.connection.take().into_iter().for_each(|connection| self.backend.connections.put_back(connection));
         self.backend.in_flight.fetch_sub(1, Relaxed);
     }
@@ -200,13 +210,17 @@ mod tests {
         weights.iter().zip(0..).map(member).collect()
     }
 
-    /// How many of 110 requests the first instance gets, if it answers `well`.
+    /// How many of 110 requests the first instance gets, if it answers `well`, or else not at all.
     fn share_of_first(backends: &Backends, well: bool) -> usize {
-        let leases = (0..110).map(|_| backends.lease(&backends.config.load(), None).unwrap());
-        leases
-            .inspect(|lease| lease.answered(well || lease.address.port() != 0))
-            .filter(|lease| lease.address.port() == 0)
-            .count()
+        let goes_to_first = || {
+            let mut lease = backends.lease(&backends.config.load(), None).unwrap();
+            let first = lease.address.port() == 0;
+            if well || !first {
+                lease.answered(true);
+            }
+            first
+        };
+        std::iter::repeat_with(goes_to_first).take(110).filter(|first| *first).count()
     }
 
     #[test]
@@ -214,6 +228,7 @@ mod tests {
         let backends = Backends::new(Config::default());
         backends.replace(&members(&[100, 100]));
         assert_eq!([share_of_first(&backends, true), share_of_first(&backends, false)], [55, 1]);
+        assert_eq!(backends.routes()[&"0".into()].failed, 1);
         backends.replace(&members(&[0, 100]));
         assert_eq!(share_of_first(&backends, true), 0);
         backends.replace(&members(&[0]));

@@ -4,16 +4,17 @@ use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+
+use super::upload::Upload;
 
 /// Shorter than any common server's own idle timeout, so that none closes a connection as we send on it.
 const IDLE_FOR: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 
-pub type Connection = SendRequest<Incoming>;
+pub type Connection = SendRequest<Upload>;
 
 #[derive(Default)]
 pub struct Connections {

@@ -52,3 +52,33 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
         headers.remove(name);
     }
 }
+
+/// Whether some server would take this path for one of the readiness contract's, once it has tidied it.
+pub fn is_contract(path: &str) -> bool {
+    let (decoded, mut depth, mut inside) =
+        (percent_encoding::percent_decode_str(path).decode_utf8_lossy(), 0_usize, false);
+    for segment in decoded.split(['/', '\\']).filter_map(|segment| segment.split(';').next()) {
+        match segment {
+            "" | "." => {}
+            ".." => depth = depth.saturating_sub(1),
+            name => {
+                inside = if depth == 0 { name.eq_ignore_ascii_case("warmfront") } else { inside };
+                depth += 1;
+            }
+        }
+    }
+    inside && depth > 1
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_spelling_of_the_contract_gets_through() {
+        let hidden = ["/warmfront/drain", "//warmfront/drain", "/%77armfront%2Frole", "/a/../WarmFront;x/./drain"];
+        assert_eq!(hidden.map(super::is_contract), [true; 4]);
+        assert_eq!(
+            ["/warmfront", "/blog/warmfront/status", "/warmfront/../order/1"].map(super::is_contract),
+            [false; 3]
+        );
+    }
+}

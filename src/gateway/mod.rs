@@ -8,6 +8,7 @@ mod guard;
 mod headers;
 mod meter;
 mod proxy;
+mod upload;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;

@@ -14,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use super::Config;
 use super::backend::{Backends, Lease};
 use super::headers::{self, Client};
+use super::upload::Upload;
 
 /// Only a request that was never sent is tried again: one that was may have had its effect.
 const ATTEMPTS: usize = 4;
@@ -27,25 +28,29 @@ pub async fn forward(
         return Ok(StatusCode::METHOD_NOT_ALLOWED.into_response());
     }
     // An application that speaks the readiness contract serves it on the same port as its clients.
-    if request.uri().path().starts_with("/warmfront/") {
+    if headers::is_contract(request.uri().path()) {
         return Ok(StatusCode::NOT_FOUND.into_response());
     }
     let upgrade = headers::prepare_request(&mut request, client).then(|| hyper::upgrade::on(&mut request));
     let config = backends.config.load_full();
-    Ok(match tokio::time::timeout(config.timeout, send(&backends, &config, request)).await {
-        Ok(Ok((response, lease))) => relay(response, lease, upgrade),
-        Ok(Err(StatusCode::SERVICE_UNAVAILABLE)) => {
-            (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")]).into_response()
-        }
-        Ok(Err(status)) => status.into_response(),
-        Err(_) => StatusCode::GATEWAY_TIMEOUT.into_response(),
+    let request = request.map(Upload::new);
+    let progress = request.body().progress.clone();
+    let sent = tokio::select! {
+        biased;
+        sent = send(&backends, &config, request) => sent,
+        () = progress.stalled(config.timeout) => Err(StatusCode::GATEWAY_TIMEOUT),
+    };
+    Ok(match sent {
+        Ok((response, lease)) => relay(response, lease, upgrade),
+        Err(status @ StatusCode::SERVICE_UNAVAILABLE) => (status, [(header::RETRY_AFTER, "1")]).into_response(),
+        Err(status) => status.into_response(),
     })
 }
 
 async fn send(
     backends: &Backends,
     config: &Config,
-    mut request: Request<Incoming>,
+    mut request: Request<Upload>,
 ) -> Result<(Response<Incoming>, Lease), StatusCode> {
     let key = config.hash_on.as_ref().and_then(|key| key.of(&request));
     for _ in 0..ATTEMPTS {
@@ -62,7 +67,8 @@ async fn send(
                 return Ok((response, lease));
             }
             Err(mut error) => {
-                request = error.take_message().ok_or(StatusCode::BAD_GATEWAY).inspect_err(|_| lease.answered(false))?
+                request = error.take_message().ok_or(StatusCode::BAD_GATEWAY)?;
+                lease.excuse();
             }
         }
     }

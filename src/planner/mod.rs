@@ -254,7 +254,7 @@ impl Planner {
     fn move_toward(&mut self, now: Time, mut wanted: Need, mut hold: Option<Reason>) {
         let (max, reasons) = (self.policy.max, &mut self.plan.reasons);
         if self.overrides.paused {
-            (wanted, hold) = (self.pacer.current, None);
+            (wanted, hold) = (self.pacer.current.max(Need::new(self.policy.min, Instances::NONE)), None);
             reasons.clear();
             reasons.push(Reason::Paused);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, InstanceId, Machine, Route, Serial, Vitals};
-use crate::roles::Claim;
+use crate::roles::{Claim, Custody};
 use crate::units::{Time, Weight};
 
 /// A failed probe or two is an agent restarting or a busy moment.
@@ -43,8 +43,9 @@ pub struct Instance {
     pub weight: Weight,
     /// It is to be replaced, though it may pass its checks.
     pub condemned: bool,
-    /// It may be acting as a primary, so scale-in passes it over.
-    pub primary: bool,
+    pub custody: Custody,
+    /// When the balancer last counted a good reply from it.
+    pub(super) served_at: Time,
     pub(super) ailing_since: Option<Time>,
     /// The readiness last asked for, and that command's serial.
     pub(super) live: bool,
@@ -76,7 +77,8 @@ impl Instance {
             claim: Claim::default(),
             weight: Weight::FULL,
             condemned: false,
-            primary: false,
+            custody: Custody::default(),
+            served_at: now,
             ailing_since: None,
             live: false,
             switched: Serial::default(),
@@ -111,6 +113,10 @@ impl Instance {
     /// One that this controller launched cannot have been routed to yet. One that it found may have been.
     pub(super) fn is_booting_and_idle(&self) -> bool {
         self.phase == Phase::Booting && (self.requested.is_some() || self.is_idle())
+    }
+
+    pub(super) fn may_be_terminated(&self, now: Time) -> bool {
+        now >= self.no_termination_until && !self.custody.indispensable && !(self.custody.primary && self.is_well(now))
     }
 
     pub(super) fn ailing_for(&self, now: Time) -> Duration {

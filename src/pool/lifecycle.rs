@@ -34,7 +34,11 @@ impl Pool {
                     }
                     journal.shift(instance, Phase::Warm, Cause::ChecksPassed);
                 }
-                (Phase::Booting, _) if in_phase > limits.boot_timeout && instance.is_booting_and_idle() => {
+                (Phase::Booting, _)
+                    if in_phase > limits.boot_timeout
+                        && instance.is_booting_and_idle()
+                        && !instance.custody.indispensable =>
+                {
                     launches.failed(format!("{} did not pass its checks within `boot_timeout`", instance.id()), now);
                     journal.shift(instance, Phase::Terminating, Cause::BootDeadline);
                 }
@@ -80,12 +84,12 @@ fn finish_drain(instance: &mut Instance, limits: &Limits, journal: &mut Journal)
         return;
     }
     // A primary that can still be reached gets the time to step down, so that its secondaries catch up.
-    if instance.primary && instance.ailing_since.is_none() && out_for < limits.drain {
+    if instance.custody.primary && instance.ailing_since.is_none() && out_for < limits.drain {
         return;
     }
     instance.uncounted = false;
     if !instance.is_well(journal.now) {
-        if journal.now >= instance.no_termination_until {
+        if instance.may_be_terminated(journal.now) {
             journal.shift(instance, Phase::Terminating, Cause::Drained);
         }
     } else if instance.live || instance.answered && instance.condition == Some(Condition::Live) {

@@ -70,6 +70,7 @@ pub struct Pool {
     listed_at: Option<Time>,
     routing: Option<(Time, Routing)>,
     membership: Option<Membership>,
+    strangers: Option<Instances>,
     next_cut: Time,
     journal: Journal,
 }
@@ -85,6 +86,7 @@ impl Pool {
             listed_at: None,
             routing: None,
             membership: None,
+            strangers: None,
             next_cut: Time::default(),
             journal: Journal::default(),
         }
@@ -140,6 +142,12 @@ impl Pool {
         self.routing.as_ref().zip(instance.routed).is_some_and(|((_, routing), routed)| routing.after >= routed)
     }
 
+    /// Servers under our names that serve, though the provider does not list them: its records have been lost.
+    /// None until the balancer has been heard on it.
+    pub fn strangers(&self) -> Option<Instances> {
+        self.strangers
+    }
+
     /// Whether it has adopted the fleet and the provider is answering, so that what it does not hold is gone.
     pub fn is_current(&self, now: Time) -> bool {
         self.to_adopt.is_none() && self.listed_at.is_some_and(|listed| now.since(listed) <= PROVIDER_SILENCE)
@@ -183,6 +191,7 @@ impl Pool {
             self.advance_phases();
             self.match_supply(targets);
             self.publish_membership();
+            self.count_strangers();
         }
         std::mem::take(&mut self.journal.actions)
     }
@@ -195,6 +204,20 @@ impl Pool {
     fn fresh_routing(&self) -> Option<&Routing> {
         let (at, routing) = self.routing.as_ref()?;
         (self.journal.now.since(*at) <= BALANCER_SILENCE).then_some(routing)
+    }
+
+    fn count_strangers(&mut self) {
+        // One that has just died is still routed to, until the balancer has caught up.
+        let published = self.membership.as_ref().map(|membership| membership.serial);
+        if let Some(routing) = self.fresh_routing().filter(|routing| Some(routing.after) >= published) {
+            let strange =
+                |(id, route): &(&InstanceId, &Route)| route.on_any && !route.down && !self.instances.contains_key(*id);
+            self.strangers = Some(Instances::counted(routing.routes.iter().filter(strange).count()));
+        }
+        self.journal
+            .actions
+            .reasons
+            .extend(self.strangers.filter(|count| count.any()).map(|count| Reason::Strangers { count }));
     }
 
     fn publish_membership(&mut self) {

@@ -93,6 +93,9 @@ impl Pool {
             }
         }
         let news = self.routing.as_ref().is_none_or(|(_, last)| last.after != routing.after);
+        for (id, _) in routing.routes.iter().filter(|(_, route)| route.completed > route.failed) {
+            self.instances.get_mut(id).into_iter().for_each(|instance| instance.served_at = self.journal.now);
+        }
         self.routing = Some((self.journal.now, routing));
         self.copy_routes();
         news || self.instances().any(|instance| instance.phase == Phase::Activating && instance.route.on_all)

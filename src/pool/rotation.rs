@@ -3,20 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Cause, Instance, Phase, Pool};
 use crate::reason::Reason;
 use crate::units::Instances;
+
+/// How long an instance is given the benefit of the doubt, where it must go before it has been replaced.
+const DOUBT: Duration = Duration::from_secs(10);
 
 impl Pool {
     pub(super) fn fill_rotation(&mut self, target: Instances) {
         let now = self.journal.now;
         let available = |instance: &Instance| {
             let fit = instance.is_well(now) && instance.ailing_since.is_none() && now >= instance.no_promotion_until;
-            fit && matches!(instance.phase, Phase::Warm | Phase::Draining)
+            fit && !instance.custody.behind && matches!(instance.phase, Phase::Warm | Phase::Draining)
         };
         let new_primary =
-            |instance: &Instance| instance.primary && instance.phase == Phase::Warm && available(instance);
+            |instance: &Instance| instance.custody.primary && instance.phase == Phase::Warm && available(instance);
         self.shift_best(self.count(new_primary), Phase::Activating, Cause::Needed, new_primary, |_, _| ());
 
         let well = self.count(|instance| instance.is_committed() && instance.is_well(now));
@@ -29,7 +33,8 @@ impl Pool {
             self.journal.actions.reasons.push(Reason::AwaitingBoot { short: short - promoted });
         }
 
-        let removable = |instance: &Instance| instance.is_committed() && instance.is_well(now) && !instance.primary;
+        let removable =
+            |instance: &Instance| instance.is_committed() && instance.is_well(now) && !instance.custody.primary;
         self.shift_best(well - target, Phase::Draining, Cause::NotNeeded, removable, |instance, in_zone| {
             (
                 instance.phase == Phase::Serving,
@@ -52,15 +57,25 @@ impl Pool {
     fn retire_unwell(&mut self, target: Instances) {
         let now = self.journal.now;
         let unwell = |instance: &Instance| instance.is_committed() && !instance.is_well(now);
+        let dispensable = |instance: &Instance| unwell(instance) && !instance.custody.indispensable;
+        let kept = self.count(|instance| unwell(instance) && instance.custody.indispensable);
+        self.journal.actions.reasons.extend(kept.any().then_some(Reason::Indispensable { unwell: kept }));
+
+        // No replacement can catch up with a primary that is unwell, so its successor must come first.
+        let past_doubt = |instance: &Instance| instance.ailing_since.is_none() || instance.ailing_for(now) >= DOUBT;
+        let primary = |instance: &Instance| dispensable(instance) && instance.custody.primary && past_doubt(instance);
+        self.shift_best(self.count(primary), Phase::Draining, Cause::Unwell, primary, |_, _| ());
+
         let well = self.count(|instance| instance.phase == Phase::Serving && instance.is_well(now));
-        let replaced = well >= target;
-        let nothing_coming = self.count(|instance| instance.phase != Phase::Serving && instance.phase != Phase::Parked)
-            == Instances::NONE;
-        let no_room = nothing_coming && !self.room().any();
-        let minority = self.count(unwell) < well;
-        let limit = if replaced { Instances(u32::MAX) } else { Instances(no_room.into()) };
-        let retirable = |instance: &Instance| unwell(instance) && (replaced || minority || instance.route.down);
-        self.shift_best(limit, Phase::Draining, Cause::Unwell, retirable, |instance, _| !instance.route.down);
+        if well >= target {
+            self.shift_best(self.count(dispensable), Phase::Draining, Cause::Unwell, dispensable, |_, _| ());
+        } else if !self.room().any() && !self.count(|it| !matches!(it.phase, Phase::Serving | Phase::Parked)).any() {
+            // At `max` one must go first. That takes more than our own probes, unless enough others pass them.
+            let minority = self.count(unwell) <= well;
+            let useless = |it: &Instance| it.route.down || past_doubt(it) && now.since(it.served_at) >= DOUBT;
+            let retirable = |instance: &Instance| dispensable(instance) && (minority || useless(instance));
+            self.shift_best(Instances::ONE, Phase::Draining, Cause::Unwell, retirable, |it, _| !useless(it));
+        }
     }
 
     /// Moves up to `count` eligible instances, lowest `rank` first, and says how many it moved. `rank` is also

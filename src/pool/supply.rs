@@ -85,9 +85,7 @@ impl Pool {
     /// Outdated ones first, then those of the zone with the most in rotation, then the youngest.
     fn terminate(&mut self, count: Instances, cause: Cause, eligible: impl Fn(&Instance) -> bool) -> Instances {
         let now = self.journal.now;
-        let allowed = |instance: &Instance| {
-            now >= instance.no_termination_until && !(instance.primary && instance.is_well(now)) && eligible(instance)
-        };
+        let allowed = |instance: &Instance| instance.may_be_terminated(now) && eligible(instance);
         self.shift_best(count, Phase::Terminating, cause, allowed, |instance, in_zone| {
             (!instance.machine.outdated, Reverse(in_zone), Reverse(instance.since))
         })

@@ -3,6 +3,7 @@
 //! A group never has two acting primaries: an instance counts as one from the moment that it is told to be,
 //! until it confirms its demotion or the provider confirms that it is gone.
 
+mod custody;
 mod ledger;
 mod order;
 mod primaries;
@@ -13,6 +14,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use custody::Custody;
 pub use ledger::{Ledger, Role, Seat};
 pub use order::{Claim, Epoch, Group, Kind, Order, Peer};
 
@@ -60,6 +62,8 @@ pub struct Round<'a> {
     pub deviation: &'a DeviationRules,
     pub survey: &'a Survey,
     pub players: &'a BTreeMap<InstanceId, Player>,
+    /// Instances that the provider does not list are serving, and one of them may be a primary.
+    pub strangers: bool,
 }
 
 #[derive(Clone, Debug, Default)]

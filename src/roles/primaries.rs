@@ -90,6 +90,9 @@ impl Roles {
         {
             return false;
         }
+        if round.strangers {
+            return false;
+        }
         let before = self.ledger.epoch;
         for _ in 0..count.0 {
             // A group's last secondary is left to it, as nothing else could replace its primary.
@@ -121,7 +124,7 @@ impl Roles {
         !acting.is_empty()
     }
 
-    fn groups(&self) -> BTreeSet<Group> {
+    pub(super) fn groups(&self) -> BTreeSet<Group> {
         self.ledger
             .seats
             .values()

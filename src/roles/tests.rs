@@ -64,7 +64,14 @@ impl Cast {
             self.balance.tick(&round, &mut Vec::new());
             let (mut reasons, survey) = (Vec::new(), self.balance.survey());
             self.roles.tick(
-                &Round { now: self.now, rules: &self.rules, deviation: &deviation, survey, players: &self.players },
+                &Round {
+                    now: self.now,
+                    rules: &self.rules,
+                    deviation: &deviation,
+                    survey,
+                    players: &self.players,
+                    strangers: false,
+                },
                 &mut reasons,
             );
             self.orders.extend(

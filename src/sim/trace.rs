@@ -12,6 +12,7 @@ use crate::units::span::{self, DAY, SECOND};
 use crate::units::{Rate, Time};
 
 const LONGEST: Duration = DAY.saturating_mul(3 * 366);
+const LARGEST: f64 = 1e12;
 const RATE_NAMES: [&str; 5] = ["rate", "rps", "qps", "requests_per_second", "requests/s"];
 const COUNT_NAMES: [&str; 2] = ["count", "counts"];
 
@@ -72,21 +73,28 @@ impl Trace {
         };
         let name = value.and_then(|column| table.names().get(column)).cloned().unwrap_or_default();
 
-        let (mut rows, mut numbers) = (Vec::new(), table.numbers());
+        let (mut rows, mut gaps, mut numbers) = (Vec::new(), Vec::new(), table.numbers());
         table.for_each(|row| {
             let time = stamps.read(row.cell(time)).context("cannot read the time (--time-format may help)")?;
             let number = value.map_or(Ok(Some(1.0)), |column| numbers.read(row.cell(column)))?;
-            rows.extend(number.and_then(Rate::new).map(|rate| (time, rate)));
+            ensure!(
+                number.is_none_or(|it| it <= LARGEST || !it.is_finite()),
+                "the value is beyond the limit of {LARGEST:e}"
+            );
+            match number.and_then(Rate::new) {
+                Some(rate) => rows.push((time, rate)),
+                None => gaps.push(time),
+            }
             Ok(())
         })?;
         rows.sort_by_key(|(time, _)| *time);
         let (Some(&(start, _)), Some(&(end, _))) = (rows.first(), rows.last()) else { bail!("no row holds a value") };
         ensure!(end.since(start) <= LONGEST, "the times run from {start} to {end}, over the limit of three years");
         let unit = format.unit.or(RATE_NAMES.contains(&&*name).then_some(Unit::Rate));
-        Self::from_rows(rows, unit.or(COUNT_NAMES.contains(&&*name).then_some(Unit::Count)))
+        Self::from_rows(rows, gaps, unit.or(COUNT_NAMES.contains(&&*name).then_some(Unit::Count)))
     }
 
-    fn from_rows(mut rows: Vec<(Time, Rate)>, unit: Option<Unit>) -> Result<Self> {
+    fn from_rows(mut rows: Vec<(Time, Rate)>, gaps: Vec<Time>, unit: Option<Unit>) -> Result<Self> {
         if unit == Some(Unit::Row) {
             return Ok(Self::counting(&rows));
         }
@@ -94,7 +102,7 @@ impl Trace {
         if let Some(pair) = rows.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             bail!("two rows give different values for {}; if each row is one request, pass --unit row", pair[0].0);
         }
-        let step = usual_step(&rows);
+        let step = usual_step(&rows, gaps);
         ensure!(step >= SECOND, "rows are less than a second apart; if each is one request, pass --unit row");
         match unit {
             Some(Unit::Count) => rows.iter_mut().for_each(|(_, count)| *count = *count * step.as_secs_f64().recip()),
@@ -154,10 +162,14 @@ impl Trace {
 }
 
 /// The commonest distance between rows, to the nearest second if it is near one.
-fn usual_step(rows: &[(Time, Rate)]) -> Duration {
+fn usual_step(rows: &[(Time, Rate)], mut times: Vec<Time>) -> Duration {
+    // A row without a value still shows the step.
+    times.extend(rows.iter().take(10_000).map(|(time, _)| *time));
+    times.sort_unstable();
+    times.dedup();
     let mut counts: HashMap<u128, usize> = HashMap::new();
-    for pair in rows.windows(2).take(10_000) {
-        *counts.entry((pair[1].0.since(pair[0].0).as_millis() + 250) / 1000).or_default() += 1;
+    for pair in times.windows(2).take(10_000) {
+        *counts.entry((pair[1].since(pair[0]).as_millis() + 250) / 1000).or_default() += 1;
     }
     let commonest = counts.into_iter().max_by_key(|&(seconds, count)| (count, std::cmp::Reverse(seconds)));
     commonest.map_or(SECOND, |(seconds, _)| Duration::from_secs(seconds as u64))
@@ -232,6 +244,13 @@ mod tests {
             rates(text, &TraceFormat::default()),
             [Some(5.0), Some(6.0), None, None, None, Some(7.0), Some(8.0)]
         );
+    }
+
+    #[test]
+    fn rows_without_a_value_still_set_the_step() {
+        let text = "time,count\n1799074800,60\n1799074860,\n1799074920,NaN\n1799074980,60";
+        assert_eq!(rates(text, &TraceFormat::default()).into_iter().flatten().collect::<Vec<_>>(), [1.0; 120]);
+        assert!(error("time,rate\n1799074800,1e300").contains("beyond the limit"));
     }
 
     #[test]

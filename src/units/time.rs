@@ -41,7 +41,7 @@ impl Time {
 
     /// The start of the `step` that holds this instant.
     pub fn floor(self, step: Duration) -> Self {
-        Self(self.0 - self.0.rem_euclid(millis_of(step).max(1)))
+        Self(self.0.saturating_sub(self.0.rem_euclid(millis_of(step).max(1))))
     }
 
     pub fn in_zone(self, zone: &TimeZone) -> ZonedDateTime {

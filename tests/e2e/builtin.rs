@@ -53,6 +53,23 @@ async fn bodies_stream_both_ways_over_a_kept_connection() {
 }
 
 #[tokio::test]
+async fn the_timeout_is_for_a_stalled_instance_and_not_for_a_long_upload() {
+    let sandbox = Sandbox::new();
+    let address = sandbox.address();
+    let controller = Setup::new(&sandbox, &[&balancer(address).replace(" }", ", timeout = '2s' }")]).start().await;
+    controller.hold(1, 0).await;
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    stream.write_all(b"POST /length HTTP/1.1\r\nHost: shop\r\nContent-Length: 30\r\n\r\n").await.unwrap();
+    let mut pace = tokio::time::interval(std::time::Duration::from_millis(100));
+    for _ in 0..30 {
+        pace.tick().await;
+        stream.write_all(b"x").await.unwrap();
+    }
+    assert!(read_until(&mut stream, "30 bytes").await.starts_with("HTTP/1.1 200"));
+    assert_eq!(code(address, "/held").await, 504);
+}
+
+#[tokio::test]
 async fn requests_go_to_the_least_loaded_and_a_websocket_holds_its_instance() {
     let sandbox = Sandbox::new();
     let (controller, address) = start(&sandbox, &["drain = '5m'"]).await;

@@ -92,6 +92,7 @@ async fn rule_5_warm_instances_receive_no_request_even_through_a_reload() {
 
     assert_eq!(load.assert_none_failed().await.instances.len(), 2);
     let warm = addresses(&status, Phase::Warm);
+    assert_eq!(crate::support::code(haproxy.address, "/%77armfront/status").await, 404);
     assert_eq!(haproxy.servers().await.1, warm);
     for instance in warm {
         assert_eq!(text(instance, "/orders").await, "0");
@@ -248,6 +249,11 @@ async fn check_reaches_haproxy_and_says_what_is_wrong() {
     };
     let (passed, report) = check(&config);
     assert!(passed && report.contains("has backend orders") && report.contains("session XNYS"), "{report}");
+    let mistyped = config.replace(" }", ", server_options = 'maxcon 200' }");
+    let (passed, report) = check(&mistyped);
+    assert!(!passed && report.contains("maxcon"), "{report}");
+    assert!(!Setup::new(&sandbox, &[&mistyped]).command("run").output().unwrap().status.success());
+    assert!(check(&mistyped.replace("maxcon ", "maxconn ")).0 && haproxy.servers().await == (vec![], vec![]));
     let (passed, report) = check(&config.replace("'orders'", "'quotes'"));
     assert!(
         !passed && report.contains("no backend \"quotes\"") && report.contains("no `backend quotes` section"),

@@ -136,6 +136,21 @@ async fn redis_keeps_one_primary_and_its_data_through_a_crash_a_shutdown_and_a_d
 }
 
 #[tokio::test]
+async fn a_frozen_redis_primary_is_gone_before_its_successor_takes_writes() {
+    let sandbox = Sandbox::new();
+    let haproxy = Haproxy::start_from(&sandbox, include_str!("../../config/redis/haproxy.cfg")).await;
+    let example = Example::new(&sandbox, &haproxy);
+    let controller = example.start().await;
+    let frozen = settled(&controller, None).await;
+    write_everywhere(frozen, "one", &controller.status().await).await;
+
+    kill_process(pid_of(frozen).await.unwrap(), Signal::STOP).unwrap();
+    controller.until("another is primary", |it| primary(it).is_some_and(|primary| primary != frozen)).await;
+    assert!(tokio::net::TcpStream::connect(frozen).await.is_err());
+    assert_eq!(redis(settled(&controller, Some(frozen)).await, "GET one").await, "filled");
+}
+
+#[tokio::test]
 async fn a_webhook_that_is_down_delays_nothing_else_and_gets_its_signed_order_after_a_restart() {
     const SECRET: &str = "0123456789abcdef";
     let sandbox = Sandbox::new();

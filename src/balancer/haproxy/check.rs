@@ -1,4 +1,4 @@
-//! Looks at whether HAProxy is set up for us, and changes nothing.
+//! Looks at whether HAProxy is set up for us, and leaves it as it was.
 
 use std::path::Path;
 use std::time::Duration;
@@ -16,11 +16,31 @@ impl Config {
             let outcome = tokio::time::timeout(timeout, self.check_node(socket, to_change)).await;
             findings.push((socket.to_string(), outcome.context("it does not answer").flatten()));
         }
+        if to_change && let Err(refusal) = self.try_options(timeout).await {
+            findings.push(("HAProxy".into(), Err(refusal)));
+        }
         for path in self.files.iter().flatten().filter(|_| to_change) {
             let mut file = File::new(path.clone(), self.clone());
             findings.push((file.name(), self.check_file(&mut file, path).await));
         }
         findings
+    }
+
+    /// Has a node try `server_options` on a server that never takes a request. Options that HAProxy does not
+    /// know would make its config file invalid, and its next start would fail. Says whether any node answered.
+    pub async fn try_options(&self, timeout: Duration) -> Result<bool> {
+        let (name, mut answered) = (format!("{}/warmfront-trial", self.backend), self.server_options.is_empty());
+        for socket in self.sockets.iter().filter(|_| !self.server_options.is_empty()) {
+            let trial = format!("add server {name} 127.0.0.1:9 {};del server {name}", self.server_options);
+            let Ok(Ok(reply)) = tokio::time::timeout(timeout, socket.send(&trial)).await else { continue };
+            let verdict = reply.lines().next().unwrap_or_default();
+            ensure!(
+                verdict.contains("New server registered"),
+                "{socket} refuses a server with these `server_options`: {verdict}"
+            );
+            answered = true;
+        }
+        Ok(answered)
     }
 
     async fn check_node(&self, socket: &Socket, to_change: bool) -> Result<String> {

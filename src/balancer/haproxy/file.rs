@@ -66,7 +66,7 @@ impl Balancer for File {
         let routes = wanted.as_ref().unwrap_or(&found).iter().filter_map(|line| route(line)).collect();
         self.written = wanted;
         let drift = changed.then(|| "our server lines were changed".to_owned());
-        Ok(NodeReport { routes, drift: drift.into_iter().collect(), ..NodeReport::default() })
+        Ok(NodeReport { routes, passive: true, drift: drift.into_iter().collect(), ..NodeReport::default() })
     }
 }
 

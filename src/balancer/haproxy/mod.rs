@@ -42,6 +42,11 @@ impl Config {
         nodes.chain(files).collect()
     }
 
+    /// The `weight` in `server_options`.
+    pub fn initial_weight(&self) -> Option<u64> {
+        self.server_options.split_whitespace().skip_while(|word| *word != "weight").nth(1)?.parse().ok()
+    }
+
     /// What follows a server's name, in a file and in `add server` alike.
     fn server_line(&self, member: &Member) -> String {
         // The agent check lets an agent that has lost its controller put itself into rotation.

@@ -57,7 +57,8 @@ impl Node {
     /// Warm servers are held in maintenance: a failing check would not do, as a server starts out as up.
     fn commands(&self, members: &[Member], servers: &Servers, drift: &mut Vec<String>) -> Result<Vec<String>> {
         let (mut weighing, mut adding, mut removing) = (Vec::new(), Vec::new(), Vec::new());
-        let full = full_weight(members, &servers.others);
+        let initial = self.config.initial_weight().unwrap_or(1);
+        let full = full_weight(members, &servers.others, initial);
         for member in members {
             let (name, row) = (self.full_name(&member.id)?, servers.ours.get(&member.id));
             let before = adding.len() + removing.len();
@@ -77,7 +78,7 @@ impl Node {
                 Some(_) => {}
             }
             let weight = (full as f64 * member.weight.fraction()).ceil() as u64;
-            if row.and_then(|row| row.uweight).unwrap_or(1) != weight {
+            if row.and_then(|row| row.uweight).unwrap_or(initial) != weight {
                 weighing.push(format!("set weight {name} {weight}"));
             }
             // HAProxy shows a server with no weight as draining.
@@ -142,7 +143,7 @@ impl Node {
             routes: rows.map(route).collect(),
             restarted,
             offered: Rate::new(offered.offered / offered.span.as_secs_f64()),
-            drift: Vec::new(),
+            ..NodeReport::default()
         }
     }
 }
@@ -178,16 +179,11 @@ impl Balancer for Node {
     }
 }
 
-/// HAProxy's default of 1 for as long as all are equal, so that a reload or a dead controller leaves them equal.
-/// Beside the operator's own servers it is theirs, or they would be starved.
-fn full_weight(members: &[Member], others: &[Row]) -> u64 {
-    let theirs = others
-        .iter()
-        .filter(|row| !in_maintenance(row))
-        .filter_map(|row| row.uweight)
-        .filter(|weight| *weight > 0)
-        .max();
-    theirs.unwrap_or(if members.iter().all(|member| member.weight == Weight::FULL) { 1 } else { 100 })
+/// Servers keep the weight that they start with, which is what a reload or a dead controller returns them to.
+/// A small one is scaled up while some are relieved, unless that would starve the operator's own servers.
+fn full_weight(members: &[Member], others: &[Row], initial: u64) -> u64 {
+    let even = members.iter().all(|member| member.weight == Weight::FULL);
+    if even || !others.iter().all(in_maintenance) { initial } else { initial.max(100) }
 }
 
 fn in_maintenance(row: &Row) -> bool {

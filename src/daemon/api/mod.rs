@@ -1,4 +1,4 @@
-//! The HTTP API. `docs/api.md` describes it.
+//! The HTTP API. `docs/operating.md` describes it.
 
 pub mod history;
 pub mod plan;

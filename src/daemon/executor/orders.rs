@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Report, Reporter};
 use crate::pool::Machine;
 use crate::readiness::Prober;
-use crate::roles::{Epoch, Order};
+use crate::roles::{Epoch, Kind, Order};
 use crate::store::Recorder;
 use crate::webhook::Webhook;
 
@@ -42,7 +42,7 @@ impl Courier {
         Self { recipient, reporter, under_way: HashMap::new() }
     }
 
-    /// Starts on each instance's oldest order, and gives up those that are no longer in the outbox.
+    /// Starts on each order whose turn it is, and gives up those that are no longer in the outbox.
     pub fn follow(
         &mut self,
         outbox: &[Order],
@@ -50,8 +50,8 @@ impl Courier {
         pool: &str,
         recorder: &Recorder,
     ) {
-        let (mut before, mut addressed) = (std::mem::take(&mut self.under_way), HashSet::new());
-        for order in outbox.iter().filter(|order| addressed.insert(&order.instance.id)) {
+        let mut before = std::mem::take(&mut self.under_way);
+        for order in due(outbox, matches!(self.recipient, Recipient::Webhook(..))) {
             let start = || {
                 let (recipient, machine) = (self.recipient.clone(), machine(order));
                 let known = machine.is_some() || matches!(recipient, Recipient::Webhook(..));
@@ -63,6 +63,18 @@ impl Courier {
             self.under_way.extend(task.map(|task| (order.epoch, task)));
         }
     }
+}
+
+/// Each instance's oldest. One receiver that hears `by_group` must also hear of its primaries in order, or it
+/// could end up believing in one that has died.
+fn due(outbox: &[Order], by_group: bool) -> impl Iterator<Item = &Order> {
+    let (mut instances, mut only_transfers) = (HashSet::new(), HashMap::new());
+    outbox.iter().filter(move |order| {
+        let is_transfer = order.kind == Kind::Transfer;
+        let before = only_transfers.get(&order.group).copied();
+        only_transfers.insert(order.group, is_transfer && before != Some(false));
+        instances.insert(&order.instance.id) && (!by_group || before.is_none_or(|transfers| transfers && is_transfer))
+    })
 }
 
 impl Errand {
@@ -95,5 +107,38 @@ impl Errand {
             (Recipient::Instances(prober), Some(machine)) => prober.order(machine, &self.order).await,
             (Recipient::Instances(_), None) => anyhow::bail!("the instance is not listed"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::roles::{Group, Peer};
+
+    #[test]
+    fn a_webhook_hears_of_a_groups_primaries_in_order() {
+        let order = |((kind, id, group), epoch): ((Kind, &str, u64), u64)| Order {
+            key: id.into(),
+            epoch: Epoch(epoch),
+            time: Default::default(),
+            kind,
+            group: Group(group),
+            instance: Peer { id: id.into(), address: ([127, 0, 0, 1], 1).into() },
+            primary: None,
+            mean: None,
+            deviation: None,
+        };
+        let (promote, transfer) = (Kind::Promote, Kind::Transfer);
+        let orders = [
+            (promote, "a", 1),
+            (promote, "b", 1),
+            (transfer, "c", 2),
+            (transfer, "d", 2),
+            (promote, "e", 2),
+            (transfer, "a", 3),
+        ];
+        let outbox: Vec<_> = orders.into_iter().zip(0..).map(order).collect();
+        let epochs = |by_group| due(&outbox, by_group).map(|order| order.epoch.0).collect::<Vec<_>>();
+        assert_eq!((epochs(true), epochs(false)), (vec![0, 2, 3], vec![0, 1, 2, 3, 4]));
     }
 }

@@ -230,10 +230,21 @@ fn a_dead_or_sick_instance_is_replaced_from_the_warm_pool() {
 }
 
 #[test]
+fn a_paused_pool_comes_back_to_its_size_after_everything_has_died() {
+    let mut world = World::holding(4, 2);
+    *world.engine.overrides() = Overrides { paused: true, ..Overrides::default() };
+    world.run(2).hosts.clear();
+    world.restart_controller(world.engine.memory());
+    assert_eq!(world.run(30).counts(), (4, 2));
+}
+
+#[test]
 fn a_sick_instance_is_replaced_even_at_max() {
-    let mut world = World::up_to(3);
-    world.pin(3, 0).run(10).serving().next().unwrap().condition = Some(Condition::Failing);
-    assert_eq!((world.run(30).counts(), world.terminated.len()), ((3, 0), 1));
+    for max in 1..=3 {
+        let mut world = World::up_to(max);
+        world.pin(max, 0).run(10).serving().next().unwrap().condition = Some(Condition::Failing);
+        assert_eq!((world.run(30).counts(), world.terminated.len()), ((max, 0), 1));
+    }
 }
 
 #[test]

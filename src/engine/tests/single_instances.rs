@@ -105,6 +105,25 @@ fn scale_in_passes_over_the_primary_and_warm_instances_follow_it_too() {
 }
 
 #[test]
+fn data_holders_that_cannot_be_probed_are_kept_and_empty_instances_do_not_serve() {
+    let mut world = World::with(with_roles());
+    let holders: Vec<_> = world.pin(3, 0).run(60).hosts.keys().cloned().collect();
+    world.hosts.values_mut().for_each(|host| host.condition = Some(Condition::Unreachable));
+    assert!(world.run(900).says(|reason| matches!(reason, Reason::Indispensable { .. })));
+    assert_eq!(world.serving().map(|host| host.machine.id.clone()).collect::<Vec<_>>(), holders);
+    assert_eq!(headed(&world).len(), 1);
+}
+
+#[test]
+fn an_unreachable_primary_is_terminated_and_succeeded_when_its_secondaries_are_well() {
+    let mut world = World::with(with_roles());
+    let (old, groups) = (primaries(world.pin(3, 0).run(60)).remove(0), headed(&world));
+    world.hosts.get_mut(&old).unwrap().condition = Some(Condition::Unreachable);
+    assert_eq!(headed(world.run(15)), groups);
+    assert!(!world.hosts.contains_key(&old) && world.run(15).counts() == (3, 0));
+}
+
+#[test]
 fn a_hot_primary_is_relieved_but_never_swapped() {
     let mut world = World::with(with_roles());
     (world.unevenness, world.demand) = (Some(NOISY), 250.0);

@@ -56,6 +56,7 @@ impl Config {
     }
 
     pub fn program(&self) -> Result<PathBuf> {
+        anyhow::ensure!(self.directory.is_dir(), "`directory` {} is not a directory", self.directory.display());
         let name = self.command.first().context("the command is empty")?;
         let path = self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         which::which_in(name, path, &self.directory)

@@ -75,6 +75,7 @@ async fn serve(app: Arc<App>, boot: Duration) {
         .route("/order", get(order))
         .route("/held", get(held))
         .route("/echo", any(async |request: Request| (request.headers().clone(), Body::new(request.into_body()))))
+        .route("/length", post(async |body: String| format!("{} bytes", body.len())))
         .route("/socket", get(super::websocket::echo))
         .route(
             "/health",
