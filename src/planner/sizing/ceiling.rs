@@ -16,9 +16,9 @@ use crate::units::span::{HOUR, SECOND};
 
 /// Weights fitted on a few rare peaks can add up to absurd figures. A ceiling stays under the largest of these
 /// multiples of the highest demand on record, and of the recent peak or the coming cliff.
-const OVER_RECORD: f32 = 1.1;
+const OVER_RECORD: f32 = 1.15;
 const OVER_PEAK: f32 = 1.5;
-const OVER_CLIFF: f32 = 1.6;
+const OVER_CLIFF: f32 = 2.5;
 /// An instance is kept until the ceiling has fallen past it by this share of the margin, and by some slack.
 const DEAD_BAND: f32 = 0.05;
 /// The slack is this share of an instance, or less where demand is steady to within one.

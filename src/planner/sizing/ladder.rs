@@ -15,9 +15,10 @@ const BLURRED: f32 = 0.5;
 /// And this many standard errors above that, since a fit flatters itself most when it rests on a few days.
 const PESSIMISM: f32 = 1.0;
 /// The worst day counts as at most this many times the next.
-const WORST_DAY: f32 = 1.3;
-/// Whims cost double once only this many cases are above a ceiling: what seems to foretell a few peaks is luck.
-const FEW_CASES: f32 = 100.0;
+const WORST_DAY: f32 = 1.2;
+/// What seems to foretell a few huge peaks is mostly luck. So in a ceiling that is nearly all reserve, whims cost
+/// double once only this many cases are above it.
+const FEW_CASES: f32 = 600.0;
 
 /// One tier's ceiling at one risk.
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +93,9 @@ impl Climber {
     fn climb(&mut self, penalty: f32, least_loss: f32) -> Rung {
         let Ledger { cases, prices, whims } = &self.ledger;
         let penalties: Vec<f32> = self.says.iter().map(|say| say * penalty).collect();
-        let prices = std::array::from_fn(|at| prices[at] + whims[at] * (1.0 + FEW_CASES / self.cases_above));
+        let reserve = (1.0 - prices[LATEST] / dot(&self.rung.weights, prices)).max(0.0);
+        let doubt = 1.0 + reserve.powi(2) * FEW_CASES / self.cases_above;
+        let prices = std::array::from_fn(|at| prices[at] + whims[at] * doubt);
         let weights = Problem { cases, prices: &prices, penalties: &penalties }.solve(self.rung.weights);
 
         let (mut losses, mut squares) = (vec![0.0; self.says.len()], 1e-24);

@@ -10,7 +10,7 @@ const LEAST_PRICE: f32 = 0.02;
 const LEAST_SERVING_PRICE: f32 = 0.005;
 /// Scale-in is paced and a drain can be recalled, so only part of a ceiling's movement is paid for.
 const DRAINS_PAID: f32 = 1.0;
-const BOOTS_PAID: f32 = 0.4;
+const BOOTS_PAID: f32 = 0.7;
 /// Every change of rotation disturbs connections a little, whatever it costs in money.
 const DISTURBANCE: f32 = 5.0;
 const SERVING_WHIM: f32 = 3.0;
