@@ -34,7 +34,7 @@ pub fn largest_ahead(mut values: Vec<f32>, width: usize) -> Vec<f32> {
     while covered < width.min(values.len()) {
         let step = covered.min(width - covered);
         let later = values[step..].to_vec();
-        values.iter_mut().zip(later).for_each(|(value, later)| *value = if later > *value { later } else { *value });
+        values.iter_mut().zip(later).for_each(|(value, later)| *value = value.max(later));
         covered += step;
     }
     values

@@ -12,7 +12,7 @@ use crate::units::{Rate, Share, Time};
 /// The share of the budget that sizing plans to spend. The rest is for weeks that are worse than the mean.
 const AIM: f64 = 0.7;
 /// It plans for this much less once the budget is gone. More would chase losses that are already past.
-const THRIFT: f64 = 0.15;
+const THRIFT: f64 = 0.1;
 /// Experience of a tier's losses fades over two weeks.
 const MEMORY_HOURS: f64 = 336.0;
 /// How many typical losses the model's word is worth against experience. It is better informed about the pool than
@@ -22,7 +22,7 @@ const POOL_TRUST: f64 = 2.0;
 /// The range within which experience may correct the model's losses.
 const LEAST_SERVING_BIAS: f64 = 0.05;
 const LEAST_POOL_BIAS: f64 = 0.2;
-const MOST_BIAS: f64 = 8.0;
+const MOST_BIAS: f64 = 4.0;
 /// One hour counts as at most this many typical losses: an accident says little about the model.
 const WORST_HOUR: f64 = 1.5;
 

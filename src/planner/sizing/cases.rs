@@ -1,5 +1,7 @@
 //! Replays history to set each tier its problem: what each term would have cost, and where demand ran ahead.
 
+use std::ops::Range;
+
 use super::solver::Case;
 use super::tariff::Tariff;
 use crate::forecast::series::{buckets_in, mean_of};
@@ -49,7 +51,9 @@ pub fn replay(study: &Study, mut tracker: Tracker, tariffs: [Tariff; 2]) -> [Led
             moments += 1;
         }
     }
-    clerks.map(|clerk| clerk.close(moments.max(1)))
+    let size = |day: &Range<usize>| (mean_of(&study.cells[day.clone()]).unwrap_or(0.0) / unit).max(1.0);
+    let sizes: Vec<f32> = study.days.iter().map(size).collect();
+    clerks.map(|clerk| clerk.close(moments.max(1), &sizes))
 }
 
 struct Clerk {
@@ -122,8 +126,8 @@ impl Clerk {
         self.cases.push(Case { terms, demand, blur: 0.0, weight: lasting / chance, day });
     }
 
-    fn close(mut self, moments: usize) -> Ledger {
-        let share = (tail(&self.cases) * BLUR_BY_TAIL).min(MOST_BLUR);
+    fn close(mut self, moments: usize, day_sizes: &[f32]) -> Ledger {
+        let share = (tail(&self.cases, day_sizes) * BLUR_BY_TAIL).min(MOST_BLUR);
         for case in &mut self.cases {
             case.weight /= moments as f32;
             case.blur = case.surprise().abs() * share + case.demand * LEAST_BLUR + 1e-4;
@@ -135,9 +139,11 @@ impl Clerk {
 
 /// How heavy the tail of surprises is, by Hill's estimate on the larger half of each day's largest. It is near zero
 /// where bursts are all of a size, and a half or more where each week breaks a record.
-fn tail(cases: &[Case]) -> f32 {
+fn tail(cases: &[Case], day_sizes: &[f32]) -> f32 {
     let days = cases.chunk_by(|a, b| a.day == b.day);
-    let mut largest: Vec<f32> = days.map(|day| day.iter().map(Case::surprise).fold(0.0, f32::max)).collect();
+    // Against the size of a busy day, or growth would pass for a tail.
+    let relative = |case: &Case| case.surprise() / day_sizes[case.day];
+    let mut largest: Vec<f32> = days.map(|day| day.iter().map(relative).fold(0.0, f32::max)).collect();
     largest.sort_by(|a, b| b.total_cmp(a));
     // Days off have next to no surprises, and the very largest may have been a load test.
     let least = largest.get(1).map_or(0.0, |second| second / 10.0);

@@ -18,7 +18,7 @@ const PESSIMISM: f32 = 1.0;
 const WORST_DAY: f32 = 1.2;
 /// What seems to foretell a few huge peaks is mostly luck. So in a ceiling that is nearly all reserve, whims cost
 /// double once only this many cases are above it.
-const FEW_CASES: f32 = 600.0;
+const FEW_CASES: f32 = 800.0;
 
 /// One tier's ceiling at one risk.
 #[derive(Clone, Copy, Debug)]

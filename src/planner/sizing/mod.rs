@@ -111,8 +111,11 @@ impl Sizer {
         if self.learner.observe(now, reading.demand.filter(|_| !reading.partial)) {
             self.ceilings = None;
         }
+        if self.rungs.is_none() {
+            self.choose_risk(now, policy);
+        }
         let planned = policy.capacity * -self.smallest.peak();
-        self.foreseen = if self.learner.model.ladder.is_some() { planned } else { Rate::ZERO };
+        self.foreseen = if self.rungs.is_some() { planned } else { Rate::ZERO };
         if let Some(demand) = reading.demand {
             let serving = policy.capacity * reading.serving;
             let second = Second { demand, serving, booted: planned.max(serving) };

@@ -16,7 +16,7 @@ const DISTURBANCE: f32 = 5.0;
 const SERVING_WHIM: f32 = 3.0;
 /// Where warm costs as much as booting, the share of a boot that a launch wastes: planned, and on a whim.
 const PLANNED_WASTE: f32 = 0.15;
-const WHIM_WASTE: f32 = 0.4;
+const WHIM_WASTE: f32 = 0.3;
 
 /// Prices are in seconds of a serving instance.
 #[derive(Clone, Copy, Debug, PartialEq)]

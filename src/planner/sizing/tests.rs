@@ -225,7 +225,7 @@ fn the_budget_counts_a_rolling_week_and_its_feedback_is_bounded_and_fades() {
     assert_eq!([half_spent.served, half_spent.budget_left].map(|share| share.to_string()), ["99.95%", "50%"]);
     let (spent, allowance, bias) = hours(100..200, 0.0);
     assert!(spent.budget_left == Share::percent(0.0) && (usual / 2.0..usual).contains(&allowance));
-    assert!((2.0..=8.0).contains(&bias));
+    assert!((2.0..=4.0).contains(&bias));
     let (whole, allowance, bias) = hours(200..2500, 1e6);
     assert!(whole.served == Share::percent(100.0) && whole.offered == 168e6 && allowance == usual && bias < 1.0);
 }
