@@ -19,8 +19,8 @@ use crate::units::{Rate, Time};
 pub const LEVELS: [f32; 3] = [0.5, 0.9, 0.99];
 /// Weights and errors are measured at these leads, in buckets, and interpolated between them.
 const LEADS: [i64; 6] = [0, PER_HOUR / 3, PER_HOUR, 4 * PER_HOUR, 12 * PER_HOUR, PER_DAY];
-/// Between the moments of history from which forecasts are tried.
-const TRIAL_EVERY: usize = 170;
+/// Buckets between the moments from which forecasts are tried. It does not divide a day, so they fall at all hours.
+const TRIAL_EVERY: usize = 290;
 /// The errors assumed without history, as shares of the median, and the days of history that count as much.
 const PRIOR_ERRORS: [f32; 3] = [0.0, 0.5, 1.5];
 const PRIOR_ERROR_DAYS: f32 = 1.0;

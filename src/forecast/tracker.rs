@@ -14,7 +14,8 @@ pub const QUICKENING: usize = 6;
 /// The memories of the averages, in buckets: one bucket, a minute, ten minutes and an hour.
 const MEMORIES: [f32; 4] = [1.0, 6.0, 60.0, 360.0];
 const PEAK_MEMORIES: [f32; 2] = [30.0, 360.0];
-const LEVEL_MEMORY: f32 = 17280.0;
+/// That of the day's level: two days.
+const LEVEL_MEMORY: f32 = 17_280.0;
 /// Jitter grows with the usual demand, but a cliff is not that many times as restless as the calm before it.
 const MOST_JITTER_GROWTH: f32 = 2.0;
 /// An unannounced flood or outage moves the day's level as if it were at most this many times off.

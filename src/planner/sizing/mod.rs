@@ -111,6 +111,7 @@ impl Sizer {
         if self.learner.observe(now, reading.demand.filter(|_| !reading.partial)) {
             self.ceilings = None;
         }
+        // After a change of settings, this second must still count toward the feedback.
         if self.rungs.is_none() {
             self.choose_risk(now, policy);
         }

@@ -8,8 +8,7 @@ use crate::units::span::SECOND;
 /// No tier counts as free, or it would be filled without limit.
 const LEAST_PRICE: f32 = 0.02;
 const LEAST_SERVING_PRICE: f32 = 0.005;
-/// Scale-in is paced and a drain can be recalled, so only part of a ceiling's movement is paid for.
-const DRAINS_PAID: f32 = 1.0;
+/// A launch can be called off, so only part of the boots that a ceiling asks for are paid in full.
 const BOOTS_PAID: f32 = 0.7;
 /// Every change of rotation disturbs connections a little, whatever it costs in money.
 const DISTURBANCE: f32 = 5.0;
@@ -39,7 +38,7 @@ impl Tariff {
         let serving = Self {
             lead: delays.activate + SECOND,
             holding: (1.0 - warm).max(LEAST_SERVING_PRICE),
-            turnover: in_transit * (1.0 - warm) * DRAINS_PAID + DISTURBANCE,
+            turnover: in_transit * (1.0 - warm) + DISTURBANCE,
             whim: SERVING_WHIM,
         };
         let total = Self {
