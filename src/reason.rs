@@ -71,6 +71,7 @@ pub enum Reason {
         until: Time,
     },
     Paused,
+    Adopted,
     UnknownHolidays {
         exchange: Arc<str>,
     },
@@ -238,6 +239,7 @@ impl fmt::Display for Reason {
             Self::Minimum { min } => write!(f, "min is {min}"),
             Self::Capped { wanted, max } => write!(f, "{wanted} wanted, but max is {max}"),
             Self::Pinned { until } => write!(f, "pinned until {}", clock(until)),
+            Self::Adopted => write!(f, "holding what was found running"),
             Self::Paused => write!(f, "paused: the targets are frozen"),
             Self::UnknownHolidays { exchange } => {
                 write!(f, "the holidays of {exchange} are not known for this date, so it is taken to be open")

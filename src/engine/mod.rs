@@ -31,6 +31,8 @@ use tending::Tending;
 
 /// The mean load at which instances count as saturated.
 const SATURATED: Share = Share::percent(90.0);
+/// Boots are mostly measured one at a time, and before a cliff many run at once.
+const BOOT_MARGIN: f64 = 1.1;
 /// Lowered weights may cost this much of an instance before another makes up for them.
 const TOLERATED_LOSS: f64 = 0.25;
 
@@ -248,7 +250,7 @@ impl Engine {
         self.guard.observe(self.reading.demand, self.routed_capacity());
         let (measured, configured) = (&self.pool.timings, self.settings.policy.delays);
         self.planner.set_delays(Delays {
-            boot: measured.boot.measured().unwrap_or(configured.boot),
+            boot: measured.boot.measured().map_or(configured.boot, |boot| boot.mul_f64(BOOT_MARGIN)),
             activate: measured.activate.measured().unwrap_or(configured.activate),
             ..configured
         });

@@ -192,6 +192,7 @@ impl Planner {
     pub fn adopt(&mut self, running: Targets) {
         self.pacer.raise(Need::new(running.serving, running.total()));
         self.last_tick = None;
+        self.plan.reasons.push(Reason::Adopted);
         self.publish();
     }
 

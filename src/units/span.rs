@@ -30,7 +30,12 @@ pub fn show(duration: Duration) -> impl fmt::Display {
     fmt::from_fn(move |f| match millis {
         0..1000 => write!(f, "{millis}ms"),
         1000..10_000 => write!(f, "{}s", (millis / 100) as f64 / 10.0),
-        _ => write!(f, "{}", humantime::format_duration(Duration::from_secs((millis + 500) / 1000))),
+        // The library would go on to months, of 30.44 days.
+        _ => match ((millis + 500) / 1000 / 86_400, Duration::from_secs((millis + 500) / 1000 % 86_400)) {
+            (0, rest) => write!(f, "{}", humantime::format_duration(rest)),
+            (days, Duration::ZERO) => write!(f, "{days}d"),
+            (days, rest) => write!(f, "{days}d {}", humantime::format_duration(rest)),
+        },
     })
 }
 
@@ -75,6 +80,14 @@ mod tests {
     #[test]
     fn a_capital_m_is_minutes() {
         assert_eq!(parse("10M"), Ok(10 * MINUTE));
+    }
+
+    #[test]
+    fn long_spans_are_shown_in_days() {
+        assert_eq!(
+            [63 * DAY, DAY + MINUTE, 90 * SECOND].map(|span| show(span).to_string()),
+            ["63d", "1d 1m", "1m 30s"]
+        );
     }
 
     #[test]

@@ -74,6 +74,24 @@ async fn capacity_is_still_served_in_overload_through_haproxy() {
     capacity_is_still_served_in_overload(Through::Haproxy).await;
 }
 
+#[tokio::test]
+async fn two_haproxy_nodes_share_the_rate_as_they_share_the_traffic() {
+    let sandbox = Sandbox::new();
+    let nodes = [Haproxy::start_guarded(&sandbox).await, Haproxy::start_guarded(&sandbox).await];
+    let controller = Setup::new(&sandbox, &[GUARD, &Haproxy::config(&[&nodes[0], &nodes[1]])]).start().await;
+    controller.hold(3, 0).await;
+    let [busy, quiet] = [nodes[0].address, nodes[1].address];
+    let _load = Load::start(&[busy, busy, quiet], 3 * CAPACITY);
+    let limit = async |node: &Haproxy| {
+        let entry = node.socket.send(&format!("get map {} limit", sandbox.path("orders.map").display())).await.unwrap();
+        entry.split("value=\"").nth(1).and_then(|rest| rest.split('"').next()?.parse::<u32>().ok()).unwrap_or(0)
+    };
+    until("they admit two thirds and one third", async || {
+        (95..=105).contains(&limit(&nodes[0]).await) && (45..=55).contains(&limit(&nodes[1]).await)
+    })
+    .await;
+}
+
 async fn the_switch_and_the_breaker_work_and_nothing_else_is_refused(through: Through) -> (Sandbox, Rig) {
     let sandbox = Sandbox::new();
     let rig = start(&sandbox, through, true, Duration::ZERO).await;

@@ -230,12 +230,25 @@ async fn shadow_mode_decides_and_records_but_changes_nothing() {
     let original = std::fs::read(&haproxy.file).unwrap();
     let setup = Setup::new(&sandbox, &[&Haproxy::config(&[&haproxy])]);
     let controller = setup.start_as(setup.command("run").arg("--shadow")).await;
-    // With no server these all fail, and count as demand all the same.
+    haproxy
+        .socket
+        .send(&format!("add server orders/legacy {};enable server orders/legacy", sandbox.address()))
+        .await
+        .unwrap();
+    let servers = haproxy.socket.send("show servers state").await.unwrap().lines().count();
+    // Nothing listens there, so these all fail, and count as demand all the same.
     let _load = Load::start(&[haproxy.address], 200);
+    controller.until("it watches the server that is there", |it| it.reporters.0 == 1).await;
     let status = controller.until("its virtual fleet has grown", |it| it.fleet.serving.0 >= 4).await;
     assert!(controller.cli("explain").await.contains("serving"));
     assert!(status.instances.is_empty() && !sandbox.path("warmfront-state/pools").exists());
-    assert_eq!((haproxy.servers().await, std::fs::read(&haproxy.file).unwrap()), ((vec![], vec![]), original));
+    assert_eq!(
+        (
+            haproxy.socket.send("show servers state").await.unwrap().lines().count(),
+            std::fs::read(&haproxy.file).unwrap()
+        ),
+        (servers, original)
+    );
 }
 
 #[tokio::test]

@@ -41,8 +41,8 @@ async fn an_imported_cliff_is_planned_for_through_a_restart_until_it_is_masked()
         (1..=9 * 1440).map(|ago| now - ago * MINUTE).map(|time| format!("{time},{}\n", rate(time))).collect();
     let import =
         format!("history import --file {}", sandbox.write("past.csv", &format!("time,rate\n{rows}")).display());
-    assert_eq!(controller.cli(&import).await, "Stored 9days of demand.\n");
-    assert!(controller.cli(&import).await.contains("Left out 9days that was already there"));
+    assert_eq!(controller.cli(&import).await, "Stored 9d of demand.\n");
+    assert!(controller.cli(&import).await.contains("Left out 9d that was already there"));
     let learnt = plan(&controller).await;
     assert!(serving_at(&learnt, cliff) >= 12 && serving_at(&learnt, cliff - HOUR) <= 4);
 

@@ -77,7 +77,7 @@ async fn history_is_imported_from_a_range_query_of_several_pages() {
         let refusal = String::from_utf8(controller.try_cli(&import(query)).await.stderr).unwrap();
         assert!(refusal.contains(advice), "{query}: {refusal}");
     }
-    assert!(controller.cli(&import("sum(irate(hits_total[3m]))")).await.starts_with("Stored 1day 6h"));
+    assert!(controller.cli(&import("sum(irate(hits_total[3m]))")).await.starts_with("Stored 1d 6h"));
     let exported = controller.cli("history export").await;
     assert!(exported.lines().filter(|row| row.ends_with(",42,42")).count() >= 30 * 360);
 }
