@@ -16,6 +16,12 @@ if ((${#missing[@]})); then
   echo "Installing ${missing[*]}"
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  # Debian starts these as services. The tests start their own, on loopback.
+  if [[ -d /run/systemd/system ]]; then
+    for package in "${missing[@]}"; do
+      [[ $package =~ ^(haproxy|prometheus|redis-server)$ ]] && "${as_root[@]}" systemctl disable --now "$package"
+    done
+  fi
 fi
 
 # The end-to-end tests mostly wait, so more of them than there are cores can run at once.

@@ -174,3 +174,27 @@ async fn rule_14_orders_need_the_token_but_probes_do_not() {
     let signed = client().post(format!("http://{}/warmfront/drain", pair.agent)).bearer_auth("0123456789abcdef");
     assert_eq!(signed.send().await.unwrap().status(), 200);
 }
+
+#[tokio::test]
+async fn an_order_runs_once_a_stale_one_never_and_a_failed_promotion_still_claims_the_role() {
+    let pair = Pair::new();
+    pair.sandbox.write("role.sh", "echo $WARMFRONT_ORDER $WARMFRONT_EPOCH >> orders; test ! -e fail");
+    let flags = "--role-command 'sh role.sh'";
+    let (_app, agent) = (pair.start_app(), pair.start_agent(flags).await);
+    let order = async |kind: &str, epoch: u64| {
+        let instance = serde_json::json!({ "id": "a", "address": pair.app });
+        let order = serde_json::json!({ "key": epoch.to_string(), "epoch": epoch, "time": "2027-01-04T00:00:00Z", "kind": kind, "group": 1, "instance": instance });
+        let reply = client().post(format!("http://{}/warmfront/role", pair.agent)).json(&order).send().await.unwrap();
+        (reply.status().as_u16(), pair.status().await.role.primary_of.is_some())
+    };
+    assert_eq!(
+        [order("promote", 5).await, order("promote", 5).await, order("demote", 4).await],
+        [(200, true), (200, true), (409, true)]
+    );
+    drop(agent);
+    let _agent = pair.start_agent(flags).await;
+    assert_eq!([order("promote", 5).await, order("demote", 6).await], [(200, true), (200, false)]);
+    pair.sandbox.write("fail", "");
+    assert_eq!(order("promote", 7).await, (409, true));
+    assert_eq!(std::fs::read_to_string(pair.sandbox.path("orders")).unwrap(), "promote 5\ndemote 6\npromote 7\n");
+}

@@ -273,3 +273,25 @@ async fn check_reaches_haproxy_and_says_what_is_wrong() {
         "{report}"
     );
 }
+
+#[tokio::test]
+async fn after_the_state_directory_is_lost_the_old_instances_go_on_serving_and_no_primary_is_made() {
+    let sandbox = Sandbox::new();
+    let haproxy = Haproxy::start(&sandbox).await;
+    let mut setup = Setup::new(&sandbox, &["roles = {}", &Haproxy::config(&[&haproxy])]);
+    setup.agent = Some(&["--role-command", "true"]);
+    let controller = setup.start().await;
+    let old = addresses(&controller.hold(2, 0).await, Phase::Serving);
+    let load = Load::start(&[haproxy.address], 20);
+    drop(controller);
+    std::fs::remove_dir_all(sandbox.path("warmfront-state")).unwrap();
+
+    let controller = setup.start().await;
+    let booted = controller.until("a new instance is warm", |it| it.fleet.warm.any()).await;
+    let later =
+        controller.until("it has had time to promote it", |it| it.at > booted.at + Duration::from_secs(3)).await;
+    assert!(later.reasons.iter().any(|reason| matches!(reason, Reason::Strangers { count } if count.0 == 2)));
+    assert!(later.instances.iter().all(|instance| instance.role.is_none()));
+    assert_eq!(haproxy.servers().await.0, old);
+    load.assert_none_failed().await;
+}
