@@ -4,8 +4,6 @@ use super::{Balance, Case, Round, Standing};
 use crate::reason::Reason;
 use crate::units::{Instances, Weight};
 
-/// Below this mean load, differences are noise and harm nobody.
-const NEARLY_IDLE: f64 = 10.0;
 /// An instance that needs less traffic than this is not worth keeping.
 const LOWEST: Weight = Weight::percent(25);
 /// Scores end at 100, so an instance that is there may be far beyond it: in a fleet at 70, no deviation could
@@ -68,7 +66,7 @@ impl Balance {
 }
 
 fn remedy(Standing { evidence, median }: &Standing, case: &Case) -> Option<Remedy> {
-    let threshold = evidence.threshold.filter(|_| evidence.mean >= NEARLY_IDLE && !case.to_replace)?;
+    let threshold = evidence.threshold_in_force().filter(|_| !case.to_replace)?;
     // The weight at which it would carry an ordinary load, if load follows traffic.
     let fair = Weight::of(case.weight.fraction() * median / evidence.load).max(LOWEST);
     let flat_out = evidence.load >= FLAT_OUT && *median <= EVENLY_HOT;

@@ -11,6 +11,8 @@ use crate::planner::Tier;
 use crate::pool::InstanceId;
 use crate::units::{Instances, Share};
 
+const NEARLY_IDLE: f64 = 10.0;
+
 /// What a decision about one instance rests on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -38,6 +40,13 @@ pub struct Survey {
     pub tier: Tier,
     tiers: BTreeMap<Arc<str>, Tier>,
     pub standings: BTreeMap<InstanceId, Standing>,
+}
+
+impl Evidence {
+    /// None where the instances are too few, or so nearly idle that their differences are noise.
+    pub(super) fn threshold_in_force(&self) -> Option<f64> {
+        self.threshold.filter(|_| self.mean >= NEARLY_IDLE)
+    }
 }
 
 impl Survey {
@@ -75,7 +84,8 @@ impl Survey {
     }
 
     pub(super) fn hottest(&self) -> Option<(InstanceId, Evidence)> {
-        let hottest = self.standings.iter().max_by(|a, b| a.1.evidence.deviation.total_cmp(&b.1.evidence.deviation));
+        let judged = self.standings.iter().filter(|(_, standing)| standing.evidence.threshold_in_force().is_some());
+        let hottest = judged.max_by(|a, b| a.1.evidence.deviation.total_cmp(&b.1.evidence.deviation));
         hottest.map(|(id, standing)| (id.clone(), standing.evidence.clone()))
     }
 

@@ -90,7 +90,7 @@ impl Roles {
         {
             return false;
         }
-        if round.strangers {
+        if round.strangers || !round.players.values().any(|player| player.stage == Stage::Serving) {
             return false;
         }
         let before = self.ledger.epoch;
