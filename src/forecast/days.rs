@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jiff::civil::{Date, Weekday};
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::series::{Index, PER_DAY, buckets_in, index_of, start_of};
@@ -13,7 +13,10 @@ use crate::units::span::SECOND;
 #[derive(Clone, Debug)]
 pub struct Day {
     pub buckets: Range<Index>,
-    pub working: bool,
+    /// Counted from Monday.
+    pub weekday: i8,
+    /// Whether the exchange opens, if there is one.
+    pub trading: Option<bool>,
     zone: TimeZone,
     /// On a half day: its trading hours, and those of a regular day, as slots.
     shortened: Option<(Range<i64>, Range<i64>)>,
@@ -33,7 +36,6 @@ impl Day {
     fn on(date: Date, zone: &TimeZone, exchange: Option<&Exchange>) -> Option<Self> {
         let midnight = |date: Date| Time::from_local(date.into(), zone).map(index_of);
         let trading = exchange.map(|exchange| exchange.day(date));
-        let weekday = !matches!(date.weekday(), Weekday::Saturday | Weekday::Sunday);
         let shortened = exchange.zip(trading.as_ref().filter(|day| day.shortened)).and_then(|(exchange, day)| {
             let earlier = std::iter::successors(date.yesterday().ok(), |date| date.yesterday().ok()).take(14);
             let regular = earlier.map(|date| exchange.day(date)).find(|day| !day.shortened && !day.sessions.is_empty());
@@ -41,7 +43,8 @@ impl Day {
         });
         Some(Self {
             buckets: midnight(date)?..midnight(date.tomorrow().ok()?)?,
-            working: trading.map_or(weekday, |day| !day.sessions.is_empty()),
+            weekday: date.weekday().to_monday_zero_offset(),
+            trading: trading.map(|day| !day.sessions.is_empty()),
             zone: zone.clone(),
             shortened,
         })

@@ -15,6 +15,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tracker;
+mod week;
 
 pub use backtest::{Backtest, Coverage};
 pub(crate) use patterns::Patterns;

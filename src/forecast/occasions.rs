@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::QUIET;
 use super::days::{Day, aligned};
 use super::patterns::Patterns;
 use super::series::{Cell, Index, PER_DAY, PER_HOUR, Series, buckets_in, index_of, mean_of, start_of};
 use super::stats::median;
 use super::template::{Occasion, Usual};
+use super::week::{Hours, Week};
 use crate::calendar::{Calendar, EntryKind};
 
 /// Daily shapes and margins are learnt from this many of the latest days that have any history.
@@ -20,6 +22,8 @@ const LONGEST_RUN: i64 = PER_DAY;
 const LATEST: usize = 5;
 /// No day counts as more than this many times larger or smaller than the others.
 const SIZE_LIMIT: f32 = 8.0;
+/// This many days on end with next to no demand are more than a long weekend.
+const DORMANT: usize = 7;
 
 /// One run of an announced event.
 pub struct Run {
@@ -69,6 +73,7 @@ pub struct EventRuns {
 pub struct Occasions {
     /// The days learnt from, of both kinds.
     pub calendar_days: Vec<Day>,
+    pub week: Week,
     /// Days off, and working days, with the events left out.
     pub days: [Vec<(Index, Occasion)>; 2],
     pub events: BTreeMap<Arc<str>, EventRuns>,
@@ -82,26 +87,38 @@ impl Occasions {
         let mut calendar_days = Day::covering(calendar, period.clone());
         calendar_days.retain(|day| series.known(within(&day.buckets)).next().is_some());
         calendar_days.drain(..calendar_days.len().saturating_sub(DAYS));
+        let mean = |day: &Day| mean_of(&series.cells(within(&day.buckets))).unwrap_or(0.0);
+        let mut means: Vec<f32> = calendar_days.iter().map(mean).collect();
+        let dormant = days_before_launch(&means);
+        calendar_days.drain(..dormant);
+        means.drain(..dormant);
 
         let runs: Vec<Run> = Run::overlapping(calendar, period.clone()).collect();
-        let (mut days, mut means) = ([Vec::new(), Vec::new()], Vec::new());
+        let mut all = Vec::new();
         for day in &calendar_days {
             let mut cells = series.cells(within(&day.buckets));
-            means.extend(mean_of(&cells));
             for span in runs.iter().map(Run::span) {
                 let clip = |index: Index| (index - day.buckets.start).clamp(0, cells.len() as i64) as usize;
                 let part = clip(span.start)..clip(span.end);
                 cells[part].fill(Cell::UNKNOWN);
             }
             let slots = by_slot(&cells, PER_DAY, |offset| day.slot(day.buckets.start + offset) as i64);
-            days[usize::from(day.working)].push((day.buckets.start, Occasion { cells: slots, size: 1.0 }));
+            all.push(Occasion { cells: slots, size: 1.0 });
         }
-        days.iter_mut().for_each(|days| measure_sizes(days));
+        let week = Week::learn(calendar_days.iter().zip(all.iter().map(hourly)));
+        let mut days = [Vec::new(), Vec::new()];
+        for (day, occasion) in calendar_days.iter().zip(all) {
+            days[usize::from(week.is_working(day))].push((day.buckets.start, occasion));
+        }
+        let [off, working] = &mut days;
+        measure_sizes(working, |_| 1.0);
+        // Days off are few, so the latest are weeks old. Working days say how far the level has moved since.
+        measure_sizes(off, |start| size_before(working, start));
         means.retain(|mean| *mean > 0.0);
         means.sort_by(f32::total_cmp);
         means.truncate(means.len() - means.len().min(2) / 2);
         let typical = means.iter().sum::<f32>() / means.len().max(1) as f32;
-        let mut occasions = Self { calendar_days, days, events: BTreeMap::new(), typical };
+        let mut occasions = Self { calendar_days, week, days, events: BTreeMap::new(), typical };
         if !runs.is_empty() {
             occasions.gather_events(series, calendar, &runs, period.end);
         }
@@ -142,6 +159,14 @@ impl Occasions {
     }
 }
 
+/// How many of the first days, given each one's mean, came before the service had its users. They have no shape to
+/// scale up, and would outvote the days that have.
+fn days_before_launch(means: &[f32]) -> usize {
+    let lately = median(&mut means[means.len().saturating_sub(LATEST)..].to_vec()).unwrap_or(0.0);
+    let quiet = means.iter().take_while(|mean| **mean < lately * QUIET).count();
+    if quiet >= DORMANT { quiet } else { 0 }
+}
+
 /// Where several buckets fall on one slot, the first counts.
 fn by_slot(cells: &[Cell], length: i64, slot_of: impl Fn(i64) -> i64) -> Vec<Cell> {
     let mut slots = vec![Cell::UNKNOWN; length as usize];
@@ -153,14 +178,24 @@ fn by_slot(cells: &[Cell], length: i64, slot_of: impl Fn(i64) -> i64) -> Vec<Cel
     slots
 }
 
-/// Sizes each day against the latest ones, so that growth does not blur the shape.
-fn measure_sizes(days: &mut [(Index, Occasion)]) {
-    let hourly = |day: &Occasion| day.cells.chunks(PER_HOUR as usize).map(mean_of).collect::<Vec<_>>();
+fn hourly(day: &Occasion) -> Hours {
+    day.cells.chunks(PER_HOUR as usize).map(mean_of).collect()
+}
+
+/// The median size of the latest days before `start`, or of the first ones.
+fn size_before(days: &[(Index, Occasion)], start: Index) -> f32 {
+    let from = days.partition_point(|(own, _)| *own < start).saturating_sub(LATEST);
+    median(&mut days[from..].iter().take(LATEST).map(|(_, day)| day.size).collect::<Vec<_>>()).unwrap_or(1.0)
+}
+
+/// Sizes each day against the latest ones, so that growth does not blur the shape. `level_at` is what else is known
+/// of the level at a day's start, against that of now.
+fn measure_sizes(days: &mut [(Index, Occasion)], level_at: impl Fn(Index) -> f32) {
     let hours: Vec<_> = days.iter().map(|(_, day)| hourly(day)).collect();
     let usual_at = |hour: usize| median(&mut hours.iter().filter_map(|day| day[hour]).collect::<Vec<_>>());
     let usual: Vec<_> = (0..24).map(usual_at).collect();
     let total: f32 = usual.iter().flatten().sum();
-    let size_of = |day: &Vec<Option<f32>>| {
+    let size_of = |day: &Hours| {
         // Only the busier hours tell a day's size, and the median of them ignores an odd few.
         let pairs = day.iter().zip(&usual).filter_map(|(own, usual)| own.zip(*usual));
         let mut ratios: Vec<_> =
@@ -168,6 +203,7 @@ fn measure_sizes(days: &mut [(Index, Occasion)]) {
         median(&mut ratios).unwrap_or(1.0).clamp(1.0 / SIZE_LIMIT, SIZE_LIMIT)
     };
     let sizes: Vec<f32> = hours.iter().map(size_of).collect();
-    let latest = median(&mut sizes[sizes.len().saturating_sub(LATEST)..].to_vec()).unwrap_or(1.0);
+    let as_of_now = days.iter().zip(&sizes).map(|((start, _), size)| size / level_at(*start));
+    let latest = median(&mut as_of_now.rev().take(LATEST).collect::<Vec<_>>()).unwrap_or(1.0);
     days.iter_mut().zip(sizes).for_each(|((_, day), size)| day.size = size / latest);
 }

@@ -8,6 +8,7 @@ use super::days::{Day, aligned};
 use super::occasions::{Occasions, Run};
 use super::series::{Index, index_of};
 use super::template::{Template, Usual};
+use super::week::Week;
 use crate::calendar::{Calendar, Entry, EntryKind};
 
 /// A rise by less than this share of the typical demand is no cliff, however steep.
@@ -25,6 +26,7 @@ struct EventTemplate {
 pub struct Patterns {
     /// For days off, and for working days.
     daily: [Template; 2],
+    week: Week,
     events: BTreeMap<Arc<str>, EventTemplate>,
     /// What stands in for a time of day that was never seen.
     typical: f32,
@@ -44,7 +46,7 @@ impl Patterns {
             let template = EventTemplate { highest: excess.highest(), excess, length: event.length };
             (!runs.is_empty()).then(|| (name.clone(), template))
         });
-        Self { daily, events: events.collect(), typical: occasions.typical }
+        Self { daily, week: occasions.week, events: events.collect(), typical: occasions.typical }
     }
 
     /// Whether history has shown what this entry brings.
@@ -100,9 +102,10 @@ impl Patterns {
         let unseen = Usual { mean: self.typical, ..Usual::default() };
         let mut expected = Vec::with_capacity((range.end - range.start).max(0) as usize);
         for day in Day::covering(calendar, range.clone()) {
-            let (own, other) = (&self.daily[usize::from(day.working)], &self.daily[usize::from(!day.working)]);
+            let working = self.week.is_working(&day);
+            let (own, other) = (&self.daily[usize::from(working)], &self.daily[usize::from(!working)]);
             // A closed exchange rings no bell, even if only trading days have been seen.
-            let closed = calendar.exchange.is_some() && !day.working;
+            let closed = day.trading == Some(false);
             let borrowed = |slot| other.at(if closed { 0 } else { slot });
             let slots = (day.buckets.start.max(range.start)..day.buckets.end.min(range.end)).map(|at| day.slot(at));
             expected.extend(slots.map(|slot| own.at(slot).or_else(|| borrowed(slot)).unwrap_or(unseen)));

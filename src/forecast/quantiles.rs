@@ -103,7 +103,7 @@ impl Forecast {
 
         // After a long gap, the last that is known is the best clue, as of its own time.
         let origin = series.known(from - KEPT..from).next_back().map_or(from, |(last, _)| last + 1);
-        let past = origin - 25 * PER_DAY..origin;
+        let past = study.start.max(origin - 25 * PER_DAY)..origin;
         let recent = Comparison::new(&series.cells(past.clone()), &study.patterns.expected(calendar, past), quiet);
         let expected = study.patterns.expected(calendar, from..from + length);
         let guesses = guess_unseen(&study, calendar, from..from + length);

@@ -14,6 +14,8 @@ const FOLDS: usize = 3;
 #[derive(Default)]
 pub struct Study {
     pub patterns: Patterns,
+    /// The first bucket of the days learnt from.
+    pub start: Index,
     /// Recent days that have any history, end to end.
     pub cells: Vec<Cell>,
     /// What each cell was expected to be, by patterns that had not seen it. Errors against these are honest.
@@ -32,8 +34,13 @@ impl Study {
         let days = &occasions.calendar_days;
         let fold_of = |index: Index| days.partition_point(|day| day.buckets.start <= index) % FOLDS;
         let held_out: Vec<_> = (0..FOLDS).map(|fold| Patterns::learn(&occasions, |at| fold_of(at) != fold)).collect();
-        let mut study =
-            Self { patterns: Patterns::learn(&occasions, |_| true), typical: occasions.typical, ..Self::default() };
+        let start = days.first().map_or(first, |day| day.buckets.start);
+        let mut study = Self {
+            patterns: Patterns::learn(&occasions, |_| true),
+            start,
+            typical: occasions.typical,
+            ..Self::default()
+        };
         for day in days {
             let (buckets, from) = (day.buckets.start..day.buckets.end.min(end), study.cells.len());
             study.cells.extend(series.cells(buckets.clone()));

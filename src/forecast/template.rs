@@ -104,9 +104,9 @@ fn summarise(values: &[f32], sorted: &mut Vec<u32>) -> [f32; 3] {
 }
 
 fn is_cliff(means: &[f32], slot: usize, least: f32) -> bool {
-    let Some(before) = slot.checked_sub(CLIFF_RISE) else { return false };
-    let is_far_below = |earlier: &f32| means[slot] > earlier * CLIFF_RATIO + least;
-    means[before.saturating_sub(BEFORE_CLIFF)..=before].iter().all(is_far_below)
+    // The end stands for what came before the start, so that midnight can be a cliff too.
+    let earlier = |back: usize| means[(slot as isize - back as isize).rem_euclid(means.len() as isize) as usize];
+    (CLIFF_RISE..=CLIFF_RISE + BEFORE_CLIFF).all(|back| means[slot] > earlier(back) * CLIFF_RATIO + least)
 }
 
 fn largest_recent(occasions: &[&Occasion], slot: usize) -> f32 {

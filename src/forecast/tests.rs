@@ -74,6 +74,63 @@ fn a_level_shift_is_followed_within_hours_and_growth_is_not_lagged() {
     assert_near(median(from + 12 * HOUR), growing(from + 12 * HOUR));
 }
 
+/// Midnight on a Monday in New York.
+fn new_week() -> Time {
+    at("2027-01-04T05:00:00Z")
+}
+
+/// A shop that is busy from nine to five on the days, counted from `new_week`, that `is_open` accepts.
+fn shop(is_open: impl Fn(u64) -> bool) -> impl Fn(Time) -> f64 {
+    move |time| {
+        let hours = time.since(new_week()).as_secs() / HOUR.as_secs();
+        if is_open(hours / 24) && (9..17).contains(&(hours % 24)) { 2000.0 } else { 200.0 }
+    }
+}
+
+#[test]
+fn the_weekend_is_learnt_where_no_exchange_gives_it() {
+    let from = new_week() + 14 * DAY;
+    for weekend in [&[4, 5][..], &[6]] {
+        let demand = shop(|day| !weekend.contains(&(day % 7)));
+        let forecast = Forecast::new(&history(new_week()..from, &demand), &new_york(false), from, 7 * DAY, HOUR);
+        forecast.steps.iter().for_each(|(time, step)| assert_near(step.p50.per_second(), demand(*time)));
+    }
+}
+
+#[test]
+fn a_holiday_does_not_become_part_of_the_weekend() {
+    for (days, holiday) in [(7, 0), (14, 7)] {
+        let from = new_week() + days * DAY;
+        let past = history(new_week()..from, shop(|day| day % 7 < 5 && day != holiday));
+        assert!(medians(&past, &new_york(false), from, HOUR)(from + 12 * HOUR) > 1000.0);
+    }
+}
+
+#[test]
+fn a_level_shift_in_the_working_week_carries_into_the_weekend() {
+    let (shift, from) = (new_week() + 14 * DAY, new_week() + 19 * DAY);
+    let past = history(new_week()..from, |time| if time < shift { 500.0 } else { 1000.0 });
+    assert_near(medians(&past, &new_york(false), from, HOUR)(from + 20 * HOUR), 1000.0);
+}
+
+#[test]
+fn idle_weeks_before_a_launch_do_not_outvote_the_days_since() {
+    let (launch, from, demand) = (new_week() + 14 * DAY, new_week() + 17 * DAY, shop(|_| true));
+    let past = history(new_week()..from, |time| if time < launch { 1.0 } else { demand(time) });
+    let median = medians(&past, &new_york(false), from, HOUR);
+    assert_near(median(from + 3 * HOUR), 200.0);
+    assert_near(median(from + 12 * HOUR), 2000.0);
+}
+
+#[test]
+fn a_rush_at_midnight_is_a_cliff() {
+    let from = new_week() + 4 * DAY;
+    let demand = |time| 200.0 + (0..4).map(|day| rush(time, new_week() + day * DAY, 5000.0)).sum::<f64>();
+    let (series, midnight) = (series::Series::of(&history(new_week()..from, demand)), series::index_of(from));
+    let patterns = Study::of(&series, &new_york(false), midnight).patterns;
+    assert!(patterns.expected(&new_york(false), midnight..midnight + 1)[0].cliff > 5200.0);
+}
+
 #[test]
 fn a_weekday_of_its_own_is_expected_again() {
     let start = at("2027-01-04T05:00:00Z");
