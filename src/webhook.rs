@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use reqwest::StatusCode;
 use url::Url;
 
@@ -20,6 +20,14 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    /// Connects, and sends nothing: any request might be taken for an order.
+    pub async fn check(&self, timeout: Duration) -> Result<String> {
+        let (host, port) = self.url.host_str().zip(self.url.port_or_known_default()).context("its URL has no host")?;
+        let connected = tokio::time::timeout(timeout, tokio::net::TcpStream::connect(format!("{host}:{port}"))).await;
+        connected.map_err(Into::into).flatten().with_context(|| format!("cannot connect to {host}:{port}"))?;
+        Ok(format!("{host}:{port} accepts connections"))
+    }
+
     /// Says whether the order was carried out. After an error that is not known, and it must be sent again.
     pub async fn deliver(&self, client: &reqwest::Client, pool: &str, order: &Order) -> Result<bool> {
         let mut body = serde_json::to_value(order)?;

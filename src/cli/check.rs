@@ -75,7 +75,10 @@ pub async fn run(args: ConfigArgs, output: Output) -> Result<()> {
 async fn outside_findings(config: &Config, pool: &PoolConfig, mode: Mode) -> Vec<Finding> {
     let mut findings = vec![Finding::of("the provider", pool.wiring.provider.check())];
     let statsd = matches!(pool.wiring.signal, SignalConfig::Statsd(_));
-    if statsd {
+    if let Some(webhook) = pool.wiring.webhook.as_ref().filter(|_| mode == Mode::Live) {
+        findings.push(Finding::of("the webhook", webhook.check(TIMEOUT).await));
+    }
+    if statsd || pool.wiring.load_metric.is_some() {
         findings.push(port("StatsD", config.statsd.listen, std::net::UdpSocket::bind(config.statsd.listen).map(drop)));
     }
     match &pool.wiring.balancer {

@@ -63,6 +63,6 @@ pub fn replay<E>(
     }
     outcome.hours_paid /= HOUR.as_secs_f64();
     outcome.hours_needed /= HOUR.as_secs_f64();
-    outcome.served_percent = Share::percent(100.0 - 100.0 * Share::of(outcome.unserved, outcome.offered).fraction());
+    outcome.served_percent = Share::of(outcome.unserved, outcome.offered).rest();
     Ok(Outcome { launches: fleet.launches, drains: fleet.drains, ..outcome })
 }

@@ -128,10 +128,6 @@ impl Trace {
         Self::new(samples, SECOND)
     }
 
-    pub fn step(&self) -> Duration {
-        self.step
-    }
-
     pub fn period(&self) -> std::ops::Range<Time> {
         let time = |sample: Option<&(Time, Rate)>| sample.map_or_else(Time::default, |(time, _)| time.floor(SECOND));
         time(self.samples.first())..time(self.samples.last()) + self.step

@@ -52,7 +52,7 @@ pub fn replay_uneven(trace: &Trace, settings: Settings, unevenness: Unevenness, 
     }
     UnevenOutcome {
         unserved: world.unserved,
-        served_percent: Share::percent(100.0 - 100.0 * Share::of(world.unserved, outcome.offered).fraction()),
+        served_percent: Share::of(world.unserved, outcome.offered).rest(),
         spread: outcome.spread / f64::from(spreads.max(1)),
         changes: world.engine.balance().changes,
         launches: world.launched,

@@ -18,6 +18,11 @@ impl Share {
         Self::percent(if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
     }
 
+    /// The rest of the whole.
+    pub fn rest(self) -> Self {
+        Self(100.0 - self.0)
+    }
+
     pub fn fraction(self) -> f64 {
         self.0 / 100.0
     }

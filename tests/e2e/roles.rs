@@ -158,6 +158,8 @@ async fn a_webhook_that_is_down_delays_nothing_else_and_gets_its_signed_order_af
     sandbox.write("secret", SECRET);
     let roles = format!("roles = {{ webhook = 'http://{hook}/roles', secret_file = 'secret' }}");
     let setup = Setup::new(&sandbox, &[QUICK, &roles, &balancer(sandbox.address())]);
+    let passes_check = || setup.command("check").output().unwrap().status.success();
+    assert!(!passes_check());
     let controller = setup.start().await;
     controller.hold(1, 0).await;
     controller.until("a promotion is ordered", |it| it.instances[0].role == Some(Role::Promoting)).await;
@@ -175,6 +177,7 @@ async fn a_webhook_that_is_down_delays_nothing_else_and_gets_its_signed_order_af
     };
     let router = axum::Router::new().route("/roles", axum::routing::post(receiver));
     tokio::spawn(axum::serve(warmfront::http::listen(hook).unwrap(), router).into_future());
+    assert!(passes_check());
     let restarted_at = warmfront::clock::now();
     let controller = setup.start().await;
     until("all three orders are delivered twice", async || received.lock().unwrap().len() == 6).await;

@@ -81,13 +81,12 @@ impl Budget {
     /// `None` before any demand has been seen.
     pub fn standing(&self, objective: Share) -> Option<Standing> {
         let (offered, unserved) = sums(self.hours.iter());
-        let rest = |share: Share| Share::percent(100.0 * (1.0 - share.fraction()));
         self.hours.front().map(|first| Standing {
             since: first.start,
             offered,
             unserved,
-            served: rest(Share::of(unserved, offered)),
-            budget_left: rest(Share::of(unserved, offered * (1.0 - objective.fraction()))),
+            served: Share::of(unserved, offered).rest(),
+            budget_left: Share::of(unserved, offered * objective.rest().fraction()).rest(),
         })
     }
 
