@@ -105,6 +105,11 @@ impl Instance {
         self.is_committed() || matches!(self.phase, Phase::Warm | Phase::Draining)
     }
 
+    /// Whether the membership with this serial carries its rotation and weight as they now are.
+    pub(super) fn is_routed_by(&self, membership: Serial) -> bool {
+        self.routed.is_some_and(|routed| membership >= routed)
+    }
+
     /// Every balancer node has confirmed that it has no requests and will get none.
     pub(super) fn is_idle(&self) -> bool {
         self.left_at.is_some() && self.route.in_flight == 0

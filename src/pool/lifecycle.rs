@@ -14,11 +14,11 @@ const TERMINATE_AGAIN_AFTER: Duration = Duration::from_secs(30);
 impl Pool {
     pub(super) fn advance_phases(&mut self) {
         let routing = self.fresh_routing().map(|routing| (routing.after, routing.complete));
+        let complete = routing.is_some_and(|(_, complete)| complete);
         let Self { instances, journal, limits, timings, launches, .. } = self;
         let now = journal.now;
         for instance in instances.values_mut() {
-            let current = routing.zip(instance.routed).is_some_and(|((after, _), routed)| after >= routed);
-            let complete = routing.is_some_and(|(_, complete)| complete);
+            let current = routing.is_some_and(|(after, _)| instance.is_routed_by(after));
             let out = current && complete && !instance.in_rotation && !instance.route.on_any;
             instance.left_at = out.then(|| instance.left_at.unwrap_or(now));
             let in_phase = now.since(instance.since);
@@ -70,7 +70,7 @@ impl Pool {
             }
         }
         let reasons = &mut journal.actions.reasons;
-        if !routing.is_some_and(|(_, complete)| complete) && !reasons.contains(&Reason::BalancerSilent) {
+        if !complete && !reasons.contains(&Reason::BalancerSilent) {
             reasons.push(Reason::BalancerSilent);
         }
     }
@@ -79,7 +79,7 @@ impl Pool {
 /// The instance stays ready until the balancer has let it go and its last request has ended.
 fn finish_drain(instance: &mut Instance, limits: &Limits, journal: &mut Journal) {
     let Some(out_for) = instance.left_at.map(|left| journal.now.since(left)) else { return };
-    let wait = if instance.uncounted { limits.drain.max(limits.lag) } else { limits.lag };
+    let wait = if instance.uncounted { limits.drain_deadline() } else { limits.lag };
     if out_for < wait || instance.route.in_flight > 0 {
         return;
     }

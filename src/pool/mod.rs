@@ -47,6 +47,11 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// A drain is never shorter than the balancer's lag.
+    fn drain_deadline(&self) -> Duration {
+        self.drain.max(self.lag)
+    }
+
     pub fn of(policy: &Policy) -> Self {
         Self {
             max: policy.max,
@@ -139,7 +144,7 @@ impl Pool {
 
     /// Whether the balancer has confirmed the latest change to this instance.
     pub fn is_settled(&self, instance: &Instance) -> bool {
-        self.routing.as_ref().zip(instance.routed).is_some_and(|((_, routing), routed)| routing.after >= routed)
+        self.routing.as_ref().is_some_and(|(_, routing)| instance.is_routed_by(routing.after))
     }
 
     /// Servers under our names that serve, though the provider does not list them: its records have been lost.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{Cause, Instance, Phase, Pool, Step};
+use crate::census::Census;
 use crate::planner::{Targets, Tier};
 use crate::reason::Reason;
 use crate::units::Instances;
@@ -36,8 +37,8 @@ impl Pool {
 
         // Outdated warm instances go as their replacements become warm, or one by one if `max` leaves no room.
         let outdated = self.count(|instance| instance.phase == Phase::Warm && instance.machine.outdated);
-        let changing = self.census().booting + self.census().terminating;
-        let blocked = missing.any() && !self.room().any() && !changing.any();
+        let Census { booting, terminating, .. } = self.census();
+        let blocked = missing.any() && !self.room().any() && !(booting + terminating).any();
         let replaced = (outdated - (targets.total() - ready)).max(Instances(blocked.into()));
         self.terminate(replaced, Cause::Outdated, |instance| idle(instance) && instance.machine.outdated);
         self.cut_overdue_drains(spare);
@@ -94,7 +95,7 @@ impl Pool {
     /// A drain past its deadline is cut only if the instance is of no further use, and only a few at a time, so
     /// that their clients do not all reconnect at once.
     fn cut_overdue_drains(&mut self, spare: Instances) {
-        let (now, deadline) = (self.journal.now, self.limits.drain.max(self.limits.lag));
+        let (now, deadline) = (self.journal.now, self.limits.drain_deadline());
         if now < self.next_cut {
             return;
         }
